@@ -9,10 +9,19 @@ CASES ?= $(addprefix $(ACCEPT)/cases/,core values ddl)
 READERS := $(TARN_TOOLS)/readers/bin
 PYTHON_SOURCE = $(shell git ls-files '*.py' ':!*testdata/*' ':!*test_*.py' ':!*_test.py')
 
-.PHONY: build tools test soak trino accept lint alerts bench demo
+# The last tag such as v1.2.0 and the commits since. Before the first tag it counts from 0.0.0.
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || \
+	echo "v0.0.0-$$(git rev-list --count HEAD)-g$$(git describe --always --dirty --exclude '*')")
+COMMIT ?= $(shell git rev-parse HEAD)
+GO_BUILD = go build -trimpath -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
+
+.PHONY: build tools test soak trino accept lint alerts bench demo reference
 
 build:
-	go build -trimpath -ldflags "-s -w" -o bin/tarn ./cmd/tarn
+	$(GO_BUILD) -o bin/tarn ./cmd/tarn
+
+reference:
+	go test -count 1 -run TestTheReferenceIsCurrent ./cmd/tarn -update
 
 tools:
 	@scripts/tools.sh pg s3 readers moto

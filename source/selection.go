@@ -20,17 +20,22 @@ type Selection struct {
 }
 
 // TableSettings apply to the tables that Name matches. Where several do, every one's limits on columns hold, and
-// otherwise the last wins.
+// otherwise the last wins. `make reference` puts the comments of the fields in the manual.
 type TableSettings struct {
-	Name           string   `json:"name"                      toml:"name"`
-	Columns        []string `json:"columns,omitempty"         toml:"columns"` // take only these
+	// Name is a pattern. The entry sets how the tables that match are mirrored; it does not select them.
+	Name string `json:"name" toml:"name"`
+	// Columns takes only these columns. Later ones stay out.
+	Columns []string `json:"columns,omitempty" toml:"columns"`
+	// ExcludeColumns leaves these out. If one is renamed, the table is blocked rather than let it through.
 	ExcludeColumns []string `json:"exclude_columns,omitempty" toml:"exclude-columns"`
 	// Decimals gives numerics without a precision a type such as "decimal(18,4)", by column name or for all as "*".
-	Decimals  map[string]string `json:"decimals,omitempty"  toml:"decimals"`
-	Namespace string            `json:"namespace,omitempty" toml:"namespace"`
-	// Partition has entries such as "region", "day(created_at)" or "bucket(16, id)", and Sort such as "id desc".
+	Decimals map[string]string `json:"decimals,omitempty" toml:"decimals"`
+	// Namespace is the namespace in the lake, in place of the schema's name.
+	Namespace string `json:"namespace,omitempty" toml:"namespace"`
+	// Partition lists the partition fields, such as "region", "day(created_at)" or "bucket(16, id)".
 	Partition []string `json:"partition,omitempty" toml:"partition"`
-	Sort      []string `json:"sort,omitempty" toml:"sort"`
+	// Sort is the order of rows within files, with entries such as "region" or "id desc".
+	Sort []string `json:"sort,omitempty" toml:"sort"`
 }
 
 func (s *TableSettings) leavesOut(column string) bool {

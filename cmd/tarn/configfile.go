@@ -82,11 +82,11 @@ func flagsByKey(model *kong.Application) map[string]*kong.Flag {
 	known := map[string]*kong.Flag{}
 	for _, node := range append(model.Leaves(false), model.Node) {
 		for _, flag := range node.Flags {
-			known[flag.Name] = flag
+			if isSetting(flag) && flag.Name != "config" {
+				known[flag.Name] = flag
+			}
 		}
 	}
-	delete(known, "help")
-	delete(known, "config")
 	return known
 }
 

@@ -4,6 +4,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"tarn/catalog"
 	"tarn/pipeline"
 	"tarn/source"
@@ -22,39 +24,44 @@ type flags struct {
 	Reset    resetCommand    `cmd:"" help:"After a lost slot: make a new one and have every table copied again."`
 	Teardown teardownCommand `cmd:"" help:"Drop the slot, and the publication if tarn made it. The lake stays."`
 
-	Config string `placeholder:"FILE" help:"TOML file with a key for any flag, and [[table]] entries."`
+	Version    versionCommand    `cmd:"" alone:"" help:"Print the version, the commit and the version of Go."`
+	Completion completionCommand `cmd:"" alone:"" help:"Print the script that makes a shell complete tarn's commands and flags."`
+	Complete   completeCommand   `cmd:"" alone:"" hidden:""`
 
-	Source          string `group:"Source" placeholder:"URL" help:"Any libpq connection string. The PG* variables work too."`
+	ShowVersion kong.VersionFlag `name:"version" help:"Print the version."`
+	Config      string           `placeholder:"FILE" help:"TOML file with a key for any flag, and [[table]] entries."`
+
+	Source          string `group:"Source" placeholder:"URL" help:"Any libpq URL or key=value string. The PG* variables and ~/.pgpass work too."`
 	PasswordFile    string `group:"Source" placeholder:"FILE" xor:"password" help:"Read the password from this file for each connection."`
-	PasswordCommand string `group:"Source" placeholder:"COMMAND" xor:"password" help:"Run this for each connection and take its output as the password."`
+	PasswordCommand string `group:"Source" placeholder:"COMMAND" xor:"password" help:"Or run this for each connection and take its output as the password."`
 	Slot            string `group:"Source" default:"${slot}" help:"Replication slot, which also names the pipeline."`
 	Publication     string `group:"Source" placeholder:"NAME" help:"Publication to read, or to create (default: the last one used, or the slot's name)."`
 
 	SetReplicaIdentity bool         `group:"Source" help:"Set REPLICA IDENTITY FULL on the tables that need it."`
-	OnSlotLoss         string       `group:"Source" enum:"stop,recopy" default:"stop" placeholder:"stop|recopy" help:"What to do when the slot has lost changes (default: stop)."`
+	OnSlotLoss         string       `group:"Source" enum:"stop,recopy" default:"stop" placeholder:"stop|recopy" help:"When the slot has lost changes: stop, or replace it and copy every table again (default: stop)."`
 	DecodingWorkMem    postgresSize `group:"Source" placeholder:"SIZE" help:"logical_decoding_work_mem for tarn's own connection, such as 256MB."`
 
 	Tables  patterns `group:"Tables" placeholder:"PATTERN,..." help:"Mirror only these, such as public.orders or sales.* (default: all)."`
-	Exclude patterns `group:"Tables" placeholder:"PATTERN,..." help:"Leave these out."`
+	Exclude patterns `group:"Tables" placeholder:"PATTERN,..." help:"Leave these out, even if --tables matches them."`
 	Athena  bool     `group:"Tables" help:"Write uuid and time as strings, and fold names to lower case."`
 
 	Lake           string        `group:"Lake" placeholder:"LOCATION" help:"s3://bucket/prefix or a folder."`
 	CommitInterval time.Duration `group:"Lake" default:"${commitInterval}" help:"Least time between commits while changes keep coming."`
-	TargetFileSize size          `group:"Lake" default:"${targetFileSize}" help:"Size of data files."`
+	TargetFileSize size          `group:"Lake" default:"${targetFileSize}" help:"Size of data files, from 4KiB to 2GiB."`
 	FormatVersion  int           `group:"Lake" placeholder:"2|3" help:"Iceberg's format version; 3 writes deletion vectors (default: 2)."`
 	Retain         period        `group:"Lake" placeholder:"DURATION" help:"How long old snapshots stay, such as 36h or 7d (default: 1d)."`
 	Grace          period        `group:"Lake" placeholder:"DURATION" help:"How long a file stays for running queries once nothing refers to it (default: 1h)."`
 	PurgeAfter     limit         `group:"Lake" placeholder:"DURATION" help:"Longest that a deleted row or a dropped column survives in any file (default: never)."`
 
-	Catalog           string `group:"Catalog" placeholder:"glue|URL" help:"Commit through AWS Glue or an Iceberg REST catalog (default: none)."`
+	Catalog           string `group:"Catalog" placeholder:"glue|URL" help:"Commit through AWS Glue (glue or glue:ID) or an Iceberg REST catalog (default: none)."`
 	CatalogWarehouse  string `group:"Catalog" placeholder:"NAME" help:"The REST catalog's warehouse."`
 	CatalogToken      string `group:"Catalog" placeholder:"TOKEN" help:"Bearer token."`
-	CatalogCredential string `group:"Catalog" placeholder:"ID:SECRET" help:"OAuth2 client credentials."`
+	CatalogCredential string `group:"Catalog" placeholder:"ID:SECRET" help:"Or OAuth2 client credentials."`
 	CatalogOauthURL   string `group:"Catalog" name:"catalog-oauth-url" placeholder:"URL" help:"OAuth2 token endpoint (default: the catalog's own)."`
 	CatalogScope      string `group:"Catalog" placeholder:"SCOPE" help:"OAuth2 scope (default: catalog)."`
-	CatalogSigv4      string `group:"Catalog" name:"catalog-sigv4" placeholder:"SERVICE" help:"Sign requests with AWS keys for this service, such as glue."`
+	CatalogSigv4      string `group:"Catalog" name:"catalog-sigv4" placeholder:"SERVICE" help:"Or sign requests with AWS keys for this service, such as glue."`
 
-	Memory      size   `group:"Resources" default:"${memory}" help:"Memory for the whole process."`
+	Memory      size   `group:"Resources" default:"${memory}" help:"Memory for the whole process, at least 64MiB."`
 	CacheDir    string `group:"Resources" placeholder:"FOLDER" help:"Folder for files that can be made again (default: tarn in the user's cache)."`
 	CacheSize   size   `group:"Resources" placeholder:"SIZE" help:"Most that key indexes take in the cache folder (default: 10GiB)."`
 	CopyWorkers int    `group:"Resources" placeholder:"N" help:"Connections that copies may use (default: up to 4, by cores and memory)."`

@@ -65,6 +65,9 @@ func (a *app) execute(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	if standsAlone(command) {
+		return command.Run()
+	}
 	a.flags, a.log = parsed, parsed.logger(a.console)
 	if command.Selected().Name != "status" && !parsed.source().Given() {
 		return fault.Usage.Errorf("no source: pass --source with a connection string such as " +

@@ -18,17 +18,21 @@ const description = `Mirror PostgreSQL tables as Apache Iceberg tables on S3 or 
 Every flag is also a variable (--cache-dir is TARN_CACHE_DIR) and a key in the configuration file (cache-dir).
 A flag beats a variable, which beats the file.`
 
-// parse reads the arguments, the variables and the configuration file.
-func parse(args []string) (*flags, *kong.Context, error) {
-	var f flags
-	parser := kong.Must(&f, kong.Name("tarn"), kong.Description(description),
+func newParser(f *flags) *kong.Kong {
+	return kong.Must(f, kong.Name("tarn"), kong.Description(description),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true}),
 		kong.Vars{
 			"slot": pipeline.DefaultSlot, "commitInterval": pipeline.DefaultCommitInterval.String(),
 			"targetFileSize": fmt.Sprint(pipeline.DefaultTargetFileSize>>20, "MiB"),
 			"memory":         fmt.Sprint(pipeline.DefaultMemory>>20, "MiB"),
+			"version":        versionLine(),
 		})
-	command, err := parser.Parse(args)
+}
+
+// parse reads the arguments, the variables and the configuration file.
+func parse(args []string) (*flags, *kong.Context, error) {
+	var f flags
+	command, err := newParser(&f).Parse(args)
 	if err != nil {
 		return nil, nil, usageError(err)
 	}
@@ -49,7 +53,7 @@ func usageError(err error) error {
 			"and give a connection string as --source", failure.Context.Selected().Name)
 	}
 	var commands []string
-	for _, node := range failure.Context.Model.Children {
+	for _, node := range failure.Context.Model.Leaves(true) {
 		commands = append(commands, node.Name)
 	}
 	word, _, _ := strings.Cut(stray, ",")
@@ -67,6 +71,9 @@ func hidePasswords(message string) string {
 
 // BeforeResolve gives kong the variables and the file, for the flags that the command line left out.
 func (f *flags) BeforeResolve(command *kong.Context) error {
+	if standsAlone(command) {
+		return nil
+	}
 	path := os.Getenv(variableOf("config"))
 	for _, step := range command.Path {
 		if step.Flag != nil && step.Flag.Name == "config" {
@@ -80,13 +87,20 @@ func (f *flags) BeforeResolve(command *kong.Context) error {
 	f.tableSettings = file.tables
 	// kong's own handling of variables would let the file beat them.
 	command.AddResolver(kong.ResolverFunc(func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-		if text := os.Getenv(variableOf(flag.Name)); text != "" && flag.Name != "help" {
+		if text := os.Getenv(variableOf(flag.Name)); text != "" && isSetting(flag) {
 			return text, checkValue(flag, text, variableOf(flag.Name))
 		}
 		return file.values[flag.Name], nil
 	}))
 	return nil
 }
+
+// standsAlone reports whether the command is about tarn itself, and so must work whatever the configuration.
+func standsAlone(command *kong.Context) bool {
+	return command.Selected() != nil && command.Selected().Tag.Has("alone")
+}
+
+func isSetting(flag *kong.Flag) bool { return flag.Name != "help" && flag.Name != "version" }
 
 func variableOf(flag string) string {
 	return "TARN_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))

@@ -136,13 +136,3 @@ func TestSizesMeanWhatTheirOwnersMean(t *testing.T) {
 		require.ErrorContains(t, err, "neither a duration", text)
 	}
 }
-
-func TestEveryFlagIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/configuration.md")
-	require.NoError(t, err)
-	_, command, err := parse([]string{"status"})
-	require.NoError(t, err)
-	for name := range flagsByKey(command.Model) {
-		assert.Contains(t, string(manual), "`--"+name+"`")
-	}
-}
