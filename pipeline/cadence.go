@@ -40,23 +40,23 @@ func (r *rounds) due() bool {
 	if !r.stream.AtBoundary() || position < r.hold {
 		return false
 	}
-	routed := r.stream.Routed() - r.roundRouted
+	routed, scale := r.stream.Routed()-r.roundRouted, r.config.Scale
 	switch {
-	case r.stopping.Load(), routed >= roundBytes:
+	case r.stopping.Load(), routed >= scale.size(roundBytes):
 		return true
 	case r.job.finite && (!r.busy && position >= r.job.target || !r.reading && position >= r.hurryAt):
 		return true
 	case position >= r.hurryAt:
-		return r.elapsed(r.roundAt, hurriedInterval)
+		return r.elapsed(r.roundAt, scale.pause(hurriedInterval))
 	case r.look.pulse.Rung && position > r.roundEnd:
-		return r.elapsed(r.roundAt, hurriedInterval/4)
+		return r.elapsed(r.roundAt, scale.pause(hurriedInterval/4))
 	case (routed > 0 || r.stale) && (position < r.backlogEnd || r.job.finite):
 		// The first change after a quiet spell need not wait, but the first of a backlog has more behind it.
 		return r.elapsed(r.roundAt, r.config.CommitInterval)
 	case routed > 0 || r.stale:
 		return r.elapsed(r.changesAt, r.config.CommitInterval)
 	}
-	return (position > r.roundEnd || r.busy) && r.elapsed(r.roundAt, quietInterval)
+	return (position > r.roundEnd || r.busy) && r.elapsed(r.roundAt, scale.pause(quietInterval))
 }
 
 // elapsed reports whether an interval has passed, and otherwise has the loop alerted when it has.

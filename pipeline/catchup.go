@@ -40,7 +40,7 @@ func (s *session) advanceCopy(ctx context.Context, p *part, target sink.Target, 
 		replay.pieces = nil
 	}
 	c.rows, c.replayed = nil, len(c.staged)
-	if sizeOf(replay.staged) > inlineReplayBytes {
+	if sizeOf(replay.staged) > s.config.Scale.size(inlineReplayBytes) {
 		s.inBackground(p, rows, func(ctx context.Context) error { return replay.onto(ctx, rows) })
 		return nil
 	}
@@ -118,7 +118,7 @@ func (s *session) relayout(t *table, p *part, target sink.Target, fills map[int]
 		if err != nil {
 			return err
 		}
-		if sizeOf(rewrites) <= inlineRewriteBytes || s.job.inline {
+		if sizeOf(rewrites) <= s.config.Scale.size(inlineRewriteBytes) || s.job.inline {
 			return p.rows.Evolve(ctx, target, fills)
 		}
 		rows := p.rows

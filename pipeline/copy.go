@@ -78,7 +78,7 @@ func (s *session) copyPart(t *table, oid uint32, reason string) *part {
 	s.stageFor(p, newID())
 	p.read = read{progress: &snapshot.Progress{}}
 	if !s.starting && !s.job.finite {
-		p.copy.notBefore = time.Now().Add(settleTime)
+		p.copy.notBefore = time.Now().Add(s.config.Scale.pause(settleTime))
 	}
 	s.leaveCut(t, reason)
 	return p
@@ -179,7 +179,7 @@ func (s *session) finishRead(read *partRead, err error) {
 		s.fail(t, err)
 		return
 	}
-	wait := backoff(c.setbacks, time.Second, 10*time.Second)
+	wait := s.config.Scale.pause(backoff(c.setbacks, time.Second, 10*time.Second))
 	c.phase, c.notBefore, p.read.progress = queued, time.Now().Add(wait), &snapshot.Progress{}
 	s.log.Info("a copy will go on later", "table", t.name.String(), "cause", err, "in", wait)
 }

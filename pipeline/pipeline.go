@@ -62,7 +62,8 @@ type Config struct {
 	// RecopyOnSlotLoss lets tarn replace a slot that has lost changes and copy every table again.
 	RecopyOnSlotLoss bool
 
-	Log *slog.Logger
+	Log   *slog.Logger
+	Scale Scale
 }
 
 // Pipeline is one slot and its tables in one lake. Status and Activity may be called beside any other method.

@@ -189,7 +189,7 @@ func (r *rounds) takeIn() (looked bool, err error) {
 	} else {
 		err = r.follow(r.look)
 	}
-	if err == nil && r.look.pulse.Rung && time.Since(r.requestsReadAt) >= hurriedInterval/2 {
+	if err == nil && r.look.pulse.Rung && time.Since(r.requestsReadAt) >= r.config.Scale.pause(hurriedInterval/2) {
 		err = r.takeRequests()
 	}
 	if err != nil || r.job.finite || r.stopping.Load() {

@@ -56,9 +56,10 @@ type session struct {
 func (p *Pipeline) newSession(
 	ctx context.Context, j *job, checkpoint *manifests.Checkpoint, lookout lookout,
 ) (*session, error) {
+	memory := p.config.Scale.size(usable(p.config.Memory))
 	files, err := sink.New(p.store, sink.Options{
 		CacheDir: p.cacheDir(), CacheLimit: p.config.CacheSize, TargetFileSize: p.config.TargetFileSize,
-		Memory: usable(p.config.Memory) / 4,
+		Memory: memory / 4,
 	})
 	if err != nil {
 		return nil, err
@@ -66,10 +67,10 @@ func (p *Pipeline) newSession(
 	s := &session{
 		Pipeline: p, job: j, epoch: checkpoint.Epoch, lookout: lookout, sink: files, starting: true,
 		tables: map[source.Name]*table{}, byPart: map[uint32]*table{}, hurryAt: ingest.Never,
-		buffered: buffered{limit: usable(p.config.Memory) / 8}, wake: make(chan struct{}, 1),
+		buffered: buffered{limit: memory / 8}, wake: make(chan struct{}, 1),
 	}
 	s.ctx, s.abort = context.WithCancelCause(ctx)
-	s.queue = newQueue(s.ctx, usable(p.config.Memory)/16, s.abort)
+	s.queue = newQueue(s.ctx, memory/16, s.abort)
 	for _, entry := range checkpoint.Tables {
 		s.tables[nameOf(entry)] = &table{name: nameOf(entry), entry: entry}
 	}

@@ -89,7 +89,7 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 			failures = 1
 		}
 		j.anew = j.anew || errors.Is(err, ingest.ErrNoPublication)
-		wait := backoff(failures, 250*time.Millisecond, 8*time.Second)
+		wait := p.config.Scale.pause(backoff(failures, 250*time.Millisecond, 8*time.Second))
 		p.log.Warn("starting again from the last checkpoint", "error", err, "in", wait)
 		p.activity.update(func(a *Activity) { a.Failure, a.Retries = err.Error(), a.Retries+1 })
 		pause(ctx, wait)

@@ -205,7 +205,7 @@ func (w *watcher) patrol(ctx context.Context, stop <-chan struct{}, report func(
 		case <-stop:
 			_ = w.checkSlot(ctx) // only for the log of a short run
 			return nil
-		case <-time.After(wait):
+		case <-time.After(w.config.Scale.pause(wait)):
 		}
 		began := time.Now()
 		look, err := w.survey(ctx, true)
