@@ -78,6 +78,10 @@ type TableEntry struct {
 	// Published is the LSN that the table itself states at that location, and Bytes the size of its live files.
 	Published wal.LSN `json:"published,omitempty"`
 	Bytes     int64   `json:"bytes,omitempty"`
+	// Rows is the running total of what the pipeline has written to it.
+	Rows Counts `json:"rows,omitzero"`
+	// FrozenAt is, for a table that has left the cut, the CurrentAt of the last checkpoint in which it was live.
+	FrozenAt time.Time `json:"frozen_at,omitzero"`
 	// Tags has the time of each tag's snapshot.
 	Tags   map[string]time.Time `json:"tags,omitempty"`
 	Upkeep Upkeep               `json:"upkeep,omitzero"`

@@ -11,30 +11,41 @@ import (
 
 // SyncAndTag is SyncOnce, followed by setting an Iceberg tag on every table at one LSN. It fails unless every selected
 // table is live.
-func (p *Pipeline) SyncAndTag(ctx context.Context, tag string) error {
+func (p *Pipeline) SyncAndTag(ctx context.Context, tag string) (*Report, error) {
 	const maxTag = 200
 	if tag == "" || tag == "main" || len(tag) > maxTag {
-		return fault.Usage.Errorf("--tag needs a name of up to %d bytes, other than main", maxTag)
+		return nil, fault.Usage.Errorf("--tag needs a name of up to %d bytes, other than main", maxTag)
 	}
-	if err := p.SyncOnce(ctx); err != nil {
+	return p.syncOnce(ctx, tag)
+}
+
+func (p *Pipeline) syncOnce(ctx context.Context, tag string) (*Report, error) {
+	started, j := time.Now(), &job{selection: &p.config.Selection, finite: true}
+	from, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err = p.run(ctx, j); err == nil && tag != "" {
+		err = p.tag(ctx, j, tag)
+	}
+	return p.report(j, started, from), err
+}
+
+// tag takes a job that is done on to a tagged cut.
+func (p *Pipeline) tag(ctx context.Context, synced *job, tag string) error {
+	tagging := &job{}
+	if err := p.ask(ctx, tagging, request{Tag: tag}); err != nil {
 		return err
 	}
-	checkpoints := p.lake.Checkpoints(p.config.Slot)
-	before, err := checkpoints.Latest(ctx)
+	tagged, err := p.lake.Checkpoints(p.config.Slot).Tagged(ctx, tag)
 	if err != nil {
 		return err
 	}
-	if err := p.ask(ctx, &job{}, request{Tag: tag}); err != nil {
-		return err
-	}
-	tagged, err := checkpoints.Tagged(ctx, tag)
-	if err != nil {
-		return err
-	}
-	if tagged == nil || tagged.Sequence <= before.Sequence {
+	if tagged == nil || tagged.Sequence <= synced.reached.Sequence {
 		return fault.Transient.Errorf("tag %s was not set on every table, because one left the cut meanwhile: "+
 			"run this again", tag)
 	}
+	synced.reached, synced.led = tagged, synced.led || tagging.led
 	p.log.Info("tagged every table", "tag", tag, "lsn", tagged.LSN)
 	return nil
 }
@@ -53,12 +64,16 @@ func (p *Pipeline) Compact(ctx context.Context, patterns []string) error {
 	return p.ask(ctx, &job{only: names, compact: true}, request{Compact: names})
 }
 
-// Cut is the tables at one LSN in the past.
+// Cut is the tables at one LSN.
 type Cut struct {
 	Tag    string        `json:"tag,omitempty"`
 	LSN    wal.LSN       `json:"lsn"`
 	Time   time.Time     `json:"checkpoint_at"`
 	Tables []TableStatus `json:"tables"`
+}
+
+func cutOf(checkpoint *manifests.Checkpoint) *Cut {
+	return &Cut{checkpoint.Tag, checkpoint.LSN, checkpoint.Time, tableStatuses(checkpoint)}
 }
 
 // CutOfTag returns the cut that SyncAndTag last gave this tag.
@@ -95,5 +110,5 @@ func (p *Pipeline) resolve(ctx context.Context, checkpoint *manifests.Checkpoint
 	if err != nil {
 		return nil, err
 	}
-	return &Cut{checkpoint.Tag, checkpoint.LSN, checkpoint.Time, tableStatuses(checkpoint)}, nil
+	return cutOf(checkpoint), nil
 }

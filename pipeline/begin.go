@@ -100,6 +100,7 @@ func (l *leader) withEveryTableWaiting(reason string) *manifests.Checkpoint {
 			next.Tables[i] = manifests.TableEntry{
 				Schema: entry.Schema, Table: entry.Table, Lake: entry.Lake, LSN: entry.LSN,
 				MetadataLocation: entry.MetadataLocation, SnapshotID: entry.SnapshotID, State: Waiting, Reason: reason,
+				Rows: entry.Rows, FrozenAt: currentAt(l.checkpoint, entry),
 			}
 		}
 	}

@@ -55,8 +55,10 @@ func (r *rounds) due() bool {
 		return r.elapsed(r.roundAt, r.config.CommitInterval)
 	case routed > 0 || r.stale:
 		return r.elapsed(r.changesAt, r.config.CommitInterval)
+	case position > r.roundEnd || r.busy:
+		return r.elapsed(r.roundAt, scale.pause(quietInterval))
 	}
-	return (position > r.roundEnd || r.busy) && r.elapsed(r.roundAt, scale.pause(quietInterval))
+	return r.elapsed(r.roundAt, r.config.heartbeat())
 }
 
 // elapsed reports whether an interval has passed, and otherwise has the loop alerted when it has.

@@ -96,6 +96,9 @@ func (r replay) filesAt(snapshot wal.LSN) (files []manifests.File) {
 
 // onto takes rows that hold the files of the first snapshot.
 func (r replay) onto(ctx context.Context, rows *sink.Part) error {
+	for _, piece := range r.pieces {
+		rows.CountCopied(piece.Files)
+	}
 	snapshots := r.snapshots()
 	if len(snapshots) > 1 {
 		rows.Tolerate()

@@ -45,19 +45,6 @@ func (r *rounds) endRound() {
 	})
 }
 
-// current returns the time before which every commit has been decoded.
-func (r *rounds) current(last wal.Commit) time.Time {
-	if last.Time.After(r.currentAt) {
-		r.currentAt = last.Time
-	}
-	for _, pulse := range r.leader.watcher.recent() {
-		if pulse.End <= r.stream.Position() && pulse.Time.After(r.currentAt) {
-			r.currentAt = pulse.Time
-		}
-	}
-	return r.currentAt.UTC()
-}
-
 // commit is steps 3 to 5 of a round, on the queue.
 func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables []*table) error {
 	began := time.Now()
@@ -82,7 +69,7 @@ func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables 
 			next.Tag = ""
 		}
 	}
-	if !sameCut(r.leader.checkpoint, next) {
+	if freeze(r.leader.checkpoint, next); !sameCut(r.leader.checkpoint, next) || r.fresher(next) {
 		next.Usage = r.usage(next)
 		var err error
 		if next.Timeline, err = r.leader.timeline(ctx); err != nil {
@@ -130,7 +117,9 @@ func (s *session) commitTable(ctx context.Context, t *table, cut *manifests.Chec
 	if err != nil {
 		return err
 	}
+	rows := s.job.tally.add(t, ready, cut.LSN)
 	if !t.complete() {
+		t.entry.Rows = rows
 		t.entry.Work, err = t.saveWork(ctx, files)
 		return err
 	}
@@ -142,7 +131,7 @@ func (s *session) commitTable(ctx context.Context, t *table, cut *manifests.Chec
 	if t.entry.State != Live {
 		s.log.Info("table is live", "table", t.name.String(), "lsn", cut.LSN)
 	}
-	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Shape = Live, "", nil, t.digest
+	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Shape, t.entry.Rows = Live, "", nil, t.digest, rows
 	t.changed, t.moved, t.cause = false, false, nil
 	s.job.strikes.add(t.name, 0)
 	return nil

@@ -2,23 +2,33 @@ package pipeline_test
 
 import (
 	"context"
+	"fmt"
 	"log"
+	"os"
 
 	"tarn/pipeline"
 	"tarn/source"
 )
 
-func ExamplePipeline_SyncOnce() {
+// This is the job of `tarn sync --once --tag nightly --json`.
+func ExamplePipeline_SyncAndTag() {
 	ctx := context.Background()
 	p, err := pipeline.New(ctx, pipeline.Config{
-		Source:    source.Source{URL: "postgres://app@db.example.com/shop"},
-		Lake:      "s3://bucket/lake",
+		Source:    source.Source{URL: os.Getenv("TARN_SOURCE")}, // such as postgres://app@db.example.com/shop
+		Lake:      os.Getenv("TARN_LAKE"),                       // such as s3://bucket/lake
 		Selection: source.Selection{Tables: []string{"public.*"}},
 	})
-	if err == nil {
-		err = p.SyncOnce(ctx)
-	}
 	if err != nil {
 		log.Fatal(err)
+	}
+	report, err := p.SyncAndTag(ctx, "nightly")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, table := range report.Tables {
+		fmt.Printf("%s gained %+v\n", table.Name, table.Rows)
+	}
+	for _, table := range report.Cut.Tables {
+		fmt.Printf("%s is %s at %s\n", table.Name, table.State, table.MetadataLocation)
 	}
 }

@@ -65,6 +65,7 @@ type TableStatus struct {
 	LSN              wal.LSN             `json:"lsn"`
 	MetadataLocation string              `json:"metadata_location"`
 	SnapshotID       int64               `json:"snapshot_id,omitempty"`
+	CurrentAt        time.Time           `json:"current_at,omitzero"` // it has all that was committed before
 	Progress         *manifests.Progress `json:"progress,omitempty"`
 }
 
@@ -166,7 +167,10 @@ func (p *Pipeline) statusWith(ctx context.Context, seen *SourceStatus, notes ...
 func tableStatuses(checkpoint *manifests.Checkpoint) []TableStatus {
 	tables := make([]TableStatus, len(checkpoint.Tables))
 	for i, e := range checkpoint.Tables {
-		tables[i] = TableStatus{nameOf(e), e.State, e.Reason, e.LSN, e.MetadataLocation, e.SnapshotID, e.Progress}
+		tables[i] = TableStatus{
+			Name: nameOf(e), State: e.State, Reason: e.Reason, LSN: e.LSN, MetadataLocation: e.MetadataLocation,
+			SnapshotID: e.SnapshotID, CurrentAt: currentAt(checkpoint, e), Progress: e.Progress,
+		}
 	}
 	return tables
 }

@@ -26,16 +26,15 @@ func (p *Pipeline) Sync(ctx context.Context) error {
 }
 
 // SyncOnce returns when all that was committed before the call is in the lake, by this process or by another leader.
-// If a table is blocked it syncs the rest and then fails.
-func (p *Pipeline) SyncOnce(ctx context.Context) error {
-	return p.run(ctx, &job{selection: &p.config.Selection, finite: true})
-}
+// If a table is blocked it syncs the rest, and returns an error with the report.
+func (p *Pipeline) SyncOnce(ctx context.Context) (*Report, error) { return p.syncOnce(ctx, "") }
 
 // job is what a call is to achieve. It outlives the sessions that work on it.
 type job struct {
 	selection *source.Selection // nil for the checkpoint's
 	finite    bool
 	target    wal.LSN       // that a finite job must pass
+	targetAt  time.Time     // by the source's clock; all that was committed before it lies below target
 	only      []source.Name // the tables that it waits for; nil for all
 	request   string        // the key of a request that the leader must take up first
 	compact   bool          // it waits for thorough compactions too
@@ -46,6 +45,10 @@ type job struct {
 	anew bool
 	// strikes counts the sessions that a table has ended since it was last published.
 	strikes strikes
+	tally   tally
+
+	led     bool
+	reached *manifests.Checkpoint // that ended it
 }
 
 func (j *job) covers(name source.Name) bool { return j.only == nil || slices.Contains(j.only, name) }
@@ -65,7 +68,7 @@ func (j *job) outcome(checkpoint *manifests.Checkpoint) (done bool, err error) {
 			return false, nil
 		}
 	}
-	if blocked.Len() > 0 {
+	if j.reached = checkpoint; blocked.Len() > 0 {
 		return true, fault.Operator.Errorf("not every table is in the lake:%s", &blocked)
 	}
 	return true, nil
@@ -111,7 +114,7 @@ func (p *Pipeline) attempt(ctx context.Context, j *job) error {
 	}
 	defer conn.Close()
 	if j.finite && j.target == 0 {
-		if j.target, err = conn.Position(ctx); err != nil {
+		if err := p.aim(ctx, conn, j); err != nil {
 			return err
 		}
 	}
@@ -121,9 +124,20 @@ func (p *Pipeline) attempt(ctx context.Context, j *job) error {
 		}
 		// Another process may get there first.
 		if err := p.lead(ctx, conn, j); !errors.Is(err, errLed) {
+			j.led = true
 			return err
 		}
 	}
+}
+
+// aim sets a job's target to the source's present position.
+func (p *Pipeline) aim(ctx context.Context, conn *source.Conn, j *job) error {
+	pulse, err := conn.Pulse(ctx, p.config.Slot)
+	if err == nil {
+		j.targetAt = pulse.Time
+		j.target, err = conn.Position(ctx)
+	}
+	return err
 }
 
 // awaitTurn returns when the pipeline has no leader, or the leader has done the job.

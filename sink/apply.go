@@ -23,7 +23,8 @@ func (p *Part) apply(ctx context.Context, c schema.Changes) error {
 	if err := checkChanges(c, len(p.target.Layout)); err != nil {
 		return fmt.Errorf("%s: %w", p.target.Folder, err)
 	}
-	if !slices.ContainsFunc(c.Ops, func(op schema.Op) bool { return op != schema.Insert }) {
+	counts := CountOf(c.Ops)
+	if p.counts = p.counts.Plus(counts); counts.Insert == int64(len(c.Ops)) {
 		return p.writer.Write(c.Rows)
 	}
 	batch := collapse(c, p.coder.keys(nil, c.Rows))

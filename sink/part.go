@@ -31,6 +31,7 @@ type Part struct {
 	bitmaps   int64            // memory of the files' deleted positions
 	abandoned []string         // files that were written and dropped without anyone hearing of them
 	era       int              // counts the changes that make a planned compaction useless
+	counts    manifests.Counts
 
 	tolerant bool
 	owed     map[keyindex.Key]struct{}
@@ -67,6 +68,7 @@ func (p *Part) Truncate() {
 	p.dropFiles(func(*dataFile) bool { return true })
 	p.queue, p.owed = nil, nil
 	p.era++
+	p.counts.Truncate++
 }
 
 // Buffered is the memory that Shed would free.

@@ -13,6 +13,8 @@ import (
 type Pulse struct {
 	Time time.Time
 	End  wal.LSN // as far as the server could send at Time
+	// Inserted lies past every commit before Time, even an asynchronous one that is not on disk yet.
+	Inserted wal.LSN
 	// Leader is the process id of the leader's WAL sender. Rung is set while another process waits for it.
 	Leader uint32
 	Rung   bool
@@ -32,13 +34,14 @@ func (c *Conn) Pulse(ctx context.Context, slot string) (Pulse, error) {
 		SELECT now(), (`+serverLSN+`) - '0/0', coalesce((SELECT pid FROM held WHERE leads), 0),
 		       EXISTS (SELECT FROM held WHERE NOT leads), CASE WHEN pg_is_in_recovery() THEN '' ELSE s::text END,
 		       pg_snapshot_xmax(s)::xid::text::bigint, ARRAY(SELECT pg_snapshot_xip(s)::xid::text::bigint),
-		       `+synchronousColumns+`
+		       `+synchronousColumns+`, `+insertLSN+`
 		FROM pg_current_snapshot() s`, leaderLock, bellLock, lockKey(slot),
 	).Scan(&p.Time, &p.End, &p.Leader, &p.Rung, &p.Snapshot, &p.Horizon, &p.Running,
-		&p.Synchronous.Names, &p.Synchronous.Application)
+		&p.Synchronous.Names, &p.Synchronous.Application, &p.Inserted)
 	if err != nil {
 		return p, fmt.Errorf("check on the source: %w", err)
 	}
+	p.Inserted = max(p.End, Reachable(p.Inserted))
 	return p, nil
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"os"
 
 	"tarn/fault"
 	"tarn/metrics"
@@ -12,11 +13,15 @@ import (
 type syncCommand struct {
 	Once bool   `help:"Exit when all that was committed before the start is in the lake."`
 	Tag  string `placeholder:"NAME" help:"With --once: then set this Iceberg tag on every table, at one LSN."`
+	JSON bool   `help:"With --once: print what the run did, and the cut, as JSON."`
 }
 
 func (c *syncCommand) Run(ctx context.Context, a *app) error {
 	if c.Tag != "" && !c.Once {
 		return fault.Usage.Errorf("--tag needs --once, which may run beside a sync")
+	}
+	if c.JSON && !c.Once {
+		return fault.Usage.Errorf("--json needs --once: for a sync that goes on, see `tarn status --json` and --log-format")
 	}
 	if a.flags.Listen != "" {
 		server, err := metrics.Listen(a.flags.Listen, metrics.Subject{
@@ -30,11 +35,20 @@ func (c *syncCommand) Run(ctx context.Context, a *app) error {
 		defer server.Close()
 		a.log.Info("serving metrics", "address", server.Address)
 	}
-	if c.Tag != "" {
-		return a.showProgress(ctx, func(ctx context.Context) error { return a.pipeline.SyncAndTag(ctx, c.Tag) })
+	if !c.Once {
+		return a.showProgress(ctx, a.pipeline.Sync)
 	}
-	if c.Once {
-		return a.showProgress(ctx, a.pipeline.SyncOnce)
+	var report *pipeline.Report
+	err := a.showProgress(ctx, func(ctx context.Context) (err error) {
+		if c.Tag != "" {
+			report, err = a.pipeline.SyncAndTag(ctx, c.Tag)
+		} else {
+			report, err = a.pipeline.SyncOnce(ctx)
+		}
+		return err
+	})
+	if c.JSON && report != nil {
+		return cmp.Or(err, writeJSON(os.Stdout, report))
 	}
-	return a.showProgress(ctx, a.pipeline.Sync)
+	return err
 }

@@ -50,7 +50,10 @@ type work struct {
 	copies bool
 }
 
-func syncOnce(ctx context.Context, p *pipeline.Pipeline) error { return p.SyncOnce(ctx) }
+func syncOnce(ctx context.Context, p *pipeline.Pipeline) error {
+	_, err := p.SyncOnce(ctx)
+	return err
+}
 
 func write(p *rig.Pipeline, _ int64) { p.Exec(writes) }
 
@@ -73,7 +76,10 @@ func TestNothingIsLostWhicheverStoreCallFails(t *testing.T) {
 		{"backfill", write, func(ctx context.Context, p *pipeline.Pipeline) error {
 			return p.Backfill(ctx, []string{"papers"})
 		}, true},
-		{"tag", write, func(ctx context.Context, p *pipeline.Pipeline) error { return p.SyncAndTag(ctx, "cut") }, false},
+		{"tag", write, func(ctx context.Context, p *pipeline.Pipeline) error {
+			_, err := p.SyncAndTag(ctx, "cut")
+			return err
+		}, false},
 		{"compaction", write, func(ctx context.Context, p *pipeline.Pipeline) error { return p.Compact(ctx, nil) }, false},
 	} {
 		for _, m := range []manner{refused, lost, died} {
@@ -88,7 +94,7 @@ func TestNothingIsLostWhicheverStoreCallFails(t *testing.T) {
 func sweep(t *testing.T, w work, m manner) {
 	p := suite.New(t)
 	p.Exec(tables)
-	require.NoError(t, open(t, p, nil, &journal{}).SyncOnce(t.Context()))
+	require.NoError(t, syncOnce(t.Context(), open(t, p, nil, &journal{})))
 	// The whole sweep takes some minutes, so by default each manner takes another third of the calls.
 	n, step := map[manner]int64{refused: 1, lost: 2, died: 3}[m], int64(3)
 	if os.Getenv("TARN_TEST_EVERY_CALL") != "" {
@@ -102,7 +108,7 @@ func sweep(t *testing.T, w work, m manner) {
 			require.Equal(t, fault.Transient, fault.ClassOf(err), "call %d: %v\n%s", n, err, log)
 		}
 		clean := open(t, p, nil, log)
-		require.NoError(t, clean.SyncOnce(t.Context()), "after call %d\n%s", n, log)
+		require.NoError(t, syncOnce(t.Context(), clean), "after call %d\n%s", n, log)
 		report, errVerify := clean.Verify(t.Context(), nil)
 		require.NoError(t, errVerify, "after call %d: %+v\n%s", n, report, log)
 		if !w.copies {

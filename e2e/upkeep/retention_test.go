@@ -47,12 +47,17 @@ func TestAQuietTableGetsItsUpkeepAndThenNothingIsWritten(t *testing.T) {
 	sync.Stop()
 	p.Sync(brief()...)
 	require.Equal(t, files, p.Files(p.folder()))
-	// Other databases move the log, and the slot has to follow. Nothing else is worth a checkpoint.
+	// Other databases move the log, and the slot has to follow. Nothing else is worth a checkpoint, but that each of the
+	// two runs and the heartbeat state the time.
 	var last rig.Cut
+	idle := 0
 	for _, cut := range p.Checkpoints() {
-		require.True(t, cut.Sequence <= rest.Sequence || cut.LSN > last.LSN, "checkpoint %d says nothing", cut.Sequence)
+		if cut.Sequence > rest.Sequence && cut.LSN == last.LSN {
+			idle++
+		}
 		last = cut
 	}
+	require.LessOrEqual(t, idle, 3)
 	require.Greater(t, p.Checkpoints()[0].Sequence, uint64(5), "old checkpoints expire")
 	p.Equal()
 }

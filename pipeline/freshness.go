@@ -1,0 +1,59 @@
+package pipeline
+
+import (
+	"slices"
+	"time"
+
+	"tarn/manifests"
+	"tarn/wal"
+)
+
+// heartbeat is how often a lake with no change states anew that it is current.
+func (c Config) heartbeat() time.Duration {
+	return c.Scale.pause(min(max(5*c.CommitInterval, time.Minute), 5*time.Minute))
+}
+
+// current returns the time before which every commit has been decoded.
+func (r *rounds) current(last wal.Commit) time.Time {
+	passed := func(position wal.LSN, at time.Time) {
+		if position <= r.stream.Position() && at.After(r.currentAt) {
+			r.currentAt = at
+		}
+	}
+	passed(last.LSN, last.Time)
+	passed(r.job.target, r.job.targetAt)
+	for _, pulse := range r.leader.watcher.recent() {
+		passed(pulse.Inserted, pulse.Time)
+	}
+	return r.currentAt.UTC()
+}
+
+// fresher reports whether next is worth writing for its time alone.
+func (r *rounds) fresher(next *manifests.Checkpoint) bool {
+	last, wanted := r.leader.checkpoint.CurrentAt, r.job.targetAt
+	return next.CurrentAt.Sub(last) >= r.config.heartbeat()/2 || last.Before(wanted) && !next.CurrentAt.Before(wanted)
+}
+
+// freeze gives each table of next that is out of the cut the time of the last cut that it was in.
+func freeze(last, next *manifests.Checkpoint) {
+	if !slices.ContainsFunc(next.Tables, func(entry manifests.TableEntry) bool {
+		return entry.State != Live || !entry.FrozenAt.IsZero()
+	}) {
+		return
+	}
+	earlier := entriesOf(last)
+	for i := range next.Tables {
+		entry := &next.Tables[i]
+		if entry.FrozenAt = (time.Time{}); entry.State != Live {
+			entry.FrozenAt = currentAt(last, earlier[identityOf(*entry)])
+		}
+	}
+}
+
+// currentAt is the time before which a table has every commit. It is zero if the table has never been live.
+func currentAt(checkpoint *manifests.Checkpoint, entry manifests.TableEntry) time.Time {
+	if entry.State == Live {
+		return checkpoint.CurrentAt
+	}
+	return entry.FrozenAt
+}

@@ -1,0 +1,99 @@
+package pipeline
+
+import (
+	"sync"
+	"time"
+
+	"tarn/manifests"
+	"tarn/sink"
+	"tarn/source"
+	"tarn/wal"
+)
+
+// Report is what the lake gained during a run. Checkpoints hold running totals and a report is the difference of two,
+// so it is the same whichever process led, and however often that started again.
+type Report struct {
+	Slot    string    `json:"slot"`
+	Started time.Time `json:"started_at"`
+	Seconds float64   `json:"seconds"`
+	// Led is false if another process did all of the work.
+	Led bool `json:"led"`
+	// The run covers the commits from FromLSN up to, but without, ToLSN. FromLSN is zero in a pipeline's first run.
+	FromLSN wal.LSN `json:"from_lsn"`
+	ToLSN   wal.LSN `json:"to_lsn"`
+	// Rows is the sum of Tables, which lists those that gained anything.
+	Rows   manifests.Counts `json:"rows"`
+	Tables []TableRows      `json:"tables"`
+	Cut    *Cut             `json:"cut"`
+}
+
+// TableRows is one table of a Report.
+type TableRows struct {
+	source.Name
+	Rows manifests.Counts `json:"rows"`
+}
+
+// report returns nil for a job that reached no checkpoint.
+func (p *Pipeline) report(j *job, started time.Time, from *manifests.Checkpoint) *Report {
+	to := j.reached
+	if to == nil {
+		return nil
+	}
+	report := &Report{
+		Slot: p.config.Slot, Started: started.UTC(), Seconds: time.Since(started).Round(time.Millisecond).Seconds(),
+		Led: j.led, ToLSN: to.LSN, Tables: []TableRows{}, Cut: cutOf(to),
+	}
+	if from != nil {
+		report.FromLSN = from.LSN
+	}
+	earlier := entriesOf(from)
+	for _, entry := range to.Tables {
+		if rows := entry.Rows.Past(earlier[identityOf(entry)].Rows); rows != (manifests.Counts{}) {
+			report.Rows, report.Tables = report.Rows.Plus(rows), append(report.Tables, TableRows{nameOf(entry), rows})
+		}
+	}
+	return report
+}
+
+// identity follows a table from one checkpoint to another. Under a new name in the lake it starts afresh.
+type identity struct {
+	source source.Name
+	lake   manifests.Name
+}
+
+func identityOf(entry manifests.TableEntry) identity { return identity{nameOf(entry), entry.Lake} }
+
+func entriesOf(checkpoint *manifests.Checkpoint) map[identity]manifests.TableEntry {
+	if checkpoint == nil {
+		return nil
+	}
+	entries := make(map[identity]manifests.TableEntry, len(checkpoint.Tables))
+	for _, entry := range checkpoint.Tables {
+		entries[identityOf(entry)] = entry
+	}
+	return entries
+}
+
+// tally remembers the totals with which a job set out to commit each table. If the table's commit gets through and the
+// checkpoint does not, the next session skips those transactions, and only this still knows of them.
+type tally struct {
+	mu     sync.Mutex
+	totals map[identity]map[wal.LSN]manifests.Counts
+}
+
+// add returns a table's totals once it is committed at position with the counts that its parts have.
+func (y *tally) add(t *table, parts []*sink.Part, position wal.LSN) manifests.Counts {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	id, had := identityOf(t.entry), t.entry.Rows
+	had = had.Plus(y.totals[id][t.entry.Published].Past(had))
+	totals := had
+	for _, part := range parts {
+		totals = totals.Plus(part.TakeCounts())
+	}
+	if y.totals == nil {
+		y.totals = map[identity]map[wal.LSN]manifests.Counts{}
+	}
+	y.totals[id] = map[wal.LSN]manifests.Counts{t.entry.Published: y.totals[id][t.entry.Published], position: totals}
+	return totals
+}
