@@ -14,11 +14,18 @@ VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || 
 	echo "v0.0.0-$$(git rev-list --count HEAD)-g$$(git describe --always --dirty --exclude '*')")
 COMMIT ?= $(shell git rev-parse HEAD)
 GO_BUILD = go build -trimpath -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
+TARGETS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build tools test soak trino accept lint alerts bench demo reference
+.PHONY: build tools test soak trino accept lint alerts bench demo reference dist packages kubernetes
 
 build:
 	$(GO_BUILD) -o bin/tarn ./cmd/tarn
+
+dist:
+	for target in $(TARGETS); do \
+		GOOS=$${target%-*} GOARCH=$${target#*-} $(GO_BUILD) -o dist/$$target/tarn ./cmd/tarn || exit; \
+	done
+	scripts/dist.sh $(VERSION) $(TARGETS)
 
 reference:
 	go test -count 1 -run TestTheReferenceIsCurrent ./cmd/tarn -update
@@ -36,6 +43,15 @@ soak: tools
 trino: tools
 	@scripts/tools.sh trino
 	go test -p 1 -timeout 30m -tags trino -run Trino $(ARGS) ./...
+
+packages: TARGETS = linux-$(shell go env GOARCH)
+packages: dist
+	@scripts/tools.sh pg readers shells
+	TARN="$(CURDIR)/dist/$(TARGETS)/tarn" go test -v -count 1 -timeout 30m -tags packages $(ARGS) ./e2e/packages
+
+kubernetes:
+	@scripts/tools.sh kubernetes
+	go test -v -count 1 -tags kubernetes $(ARGS) ./e2e/kubernetes
 
 accept: build
 	@scripts/tools.sh pg readers

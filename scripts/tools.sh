@@ -10,6 +10,8 @@
 #   lint      golangci-lint
 #   promtool  Prometheus's checker of alert rules
 #   pgbouncer a connection pooler, for `tarn doctor` to find
+#   kubernetes etcd, kube-apiserver and kubectl
+#   shells    zsh and fish
 set -euo pipefail
 umask 022 # PostgreSQL runs as another user when the tests run as root.
 
@@ -133,6 +135,16 @@ install_trino() {
     from_conda_forge trino trino-server=434 openjdk=17
 }
 
+install_kubernetes() {
+    has micromamba || fail "Kubernetes is installed with micromamba: install that first"
+    from_conda_forge kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd
+}
+
+install_shells() {
+    has micromamba || fail "zsh and fish are installed with micromamba: install that first"
+    from_conda_forge shells zsh fish
+}
+
 install_lint() {
     if has micromamba; then
         from_conda_forge lint "golangci-lint=$golangci_version"
@@ -166,9 +178,11 @@ provide() {
     readers) program=mypy ;;
     moto) program=moto_server ;;
     trino) program=trino-server ;;
+    kubernetes) program=kube-apiserver ;;
+    shells) program=fish ;;
     lint) program=golangci-lint ;;
     promtool | pgbouncer) program=$1 ;;
-    *) fail "unknown tool $1: choose from pg, pgNN, s3, readers, moto, trino, lint, promtool and pgbouncer" ;;
+    *) fail "unknown tool $1: the top of $0 lists them" ;;
     esac
     [[ $1 == pg && -n ${PG_BIN:-} || -x $tools/$1/bin/$program ]] && return
     [[ -w $tools ]] || fail "cannot write to $tools: set TARN_TOOLS to another folder"

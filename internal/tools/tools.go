@@ -33,6 +33,12 @@ func Trino() (string, error) {
 	return home, err
 }
 
+// Kubernetes returns the folder of etcd, kube-apiserver and kubectl. `make kubernetes` installs it.
+func Kubernetes() (string, error) { return require("Kubernetes", installed("kubernetes/bin")) }
+
+// Shells returns the folder of zsh and fish. `make packages` installs it.
+func Shells() (string, error) { return require("zsh or fish", installed("shells/bin")) }
+
 // The default is outside the home folder because PostgreSQL may have to run as another user.
 func installed(path string) string {
 	return filepath.Join(cmp.Or(os.Getenv("TARN_TOOLS"), "/var/tmp/tarn-tools"), path)
