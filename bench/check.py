@@ -1,4 +1,4 @@
-"""Exits 0 if a lake table on S3 equals its source table. Arguments: SOURCE SCHEMA TABLE METADATA_LOCATION.
+"""Exits 0 if a lake table on S3 equals its source table. Arguments: SOURCE SCHEMA TABLE METADATA_LOCATION [COLUMN...].
 
 Polars reads the lake, and also PostgreSQL's CSV of the table. The two must agree in the number of rows, in a checksum
 of whole rows, and in one of each column, which tells where a difference lies.
@@ -25,6 +25,8 @@ def comparable(name: str, pg_type: str) -> tuple[sql.Composable, pl.Expr]:
     source, lake = sql.Identifier(name), pl.col(name)
     if pg_type == "uuid":
         return sql.SQL("replace({}::text, '-', '')").format(source), lake.bin.encode("hex")
+    if pg_type == "ARRAY":
+        return sql.SQL("array_to_string({}, ',')").format(source), lake.cast(pl.List(pl.String)).list.join(",")
     if pg_type.startswith("timestamp"):
         return sql.SQL("(extract(epoch FROM {}) * 1000000)::bigint").format(source), lake.dt.epoch("us")
     return sql.SQL("{}::text").format(source), lake
@@ -52,9 +54,10 @@ def checksums(rows: pl.LazyFrame) -> dict[str, int]:
     return sums.collect(engine="streaming").row(0, named=True)
 
 
-def main(source: str, schema: str, table: str, location: str) -> None:
+def main(source: str, schema: str, table: str, location: str, *only: str) -> None:
     with psycopg.connect(source) as conn, tempfile.NamedTemporaryFile() as csv:
-        columns = [comparable(*column) for column in conn.execute(COLUMNS, [schema, table])]
+        described = conn.execute(COLUMNS, [schema, table])
+        columns = [comparable(name, pg_type) for name, pg_type in described if not only or name in only]
         lake = scan_lake(location).select(in_lake for _, in_lake in columns)
         export(conn, sql.Identifier(schema, table), [in_source for in_source, _ in columns], csv)
         wanted = checksums(pl.scan_csv(csv.name, has_header=False, schema=lake.collect_schema()))

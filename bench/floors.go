@@ -1,25 +1,50 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"tarn/internal/blackbox"
 )
 
+// copyAgainstFloor measures a first sync.
+func (s *scene) copyAgainstFloor(work string, tarn blackbox.Tarn, t table, rows int, goal float64) usage {
+	floor := s.floor(func() error { return s.copyInHalves(tarn, t) })
+	copied := s.sync(tarn, rows)
+	s.report(ratio(work, copied, floor, goal).within(memoryGoal))
+	return copied
+}
+
+// streamAgainstFloor writes a backlog while tarn is stopped, and measures the sync that applies it.
+func (s *scene) streamAgainstFloor(work string, tarn blackbox.Tarn, rows int, goal float64, backlog ...string) {
+	s.write(backlog...)
+	floor := s.floor(func() error { return s.decodeBacklog(tarn, rows) })
+	s.report(ratio(work, s.sync(tarn, rows), floor, goal).within(memoryGoal))
+}
+
+func (s *scene) floor(work func() error) baseline {
+	return baseline{"floor", s.median(func(int) usage {
+		start := time.Now()
+		s.step(work)
+		return usage{wall: time.Since(start)}
+	}).wall}
+}
+
 // copyInHalves has two psql clients each copy half of the table's blocks, in binary, to nowhere.
-func (r *rig) copyInHalves(ctx context.Context, w workload) error {
+func (s *scene) copyInHalves(tarn blackbox.Tarn, t table) error {
 	var middle int64
 	const half = "SELECT pg_relation_size($1::text) / current_setting('block_size')::int / 2"
-	if err := r.conn.QueryRow(ctx, half, w.table).Scan(&middle); err != nil {
+	if err := s.conn.QueryRow(s.ctx, half, t.name).Scan(&middle); err != nil {
 		return err
 	}
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := errgroup.WithContext(s.ctx)
 	for _, side := range []string{"<", ">="} {
-		sql := fmt.Sprintf("COPY (SELECT * FROM %s WHERE ctid %s '(%d,0)') TO STDOUT (FORMAT binary)", w.table, side, middle)
-		psql := exec.CommandContext(ctx, r.postgres.Bin("psql"), "--no-psqlrc", "--command", sql, r.tarn.Source)
+		sql := fmt.Sprintf("COPY (SELECT * FROM %s WHERE ctid %s '(%d,0)') TO STDOUT (FORMAT binary)", t.name, side, middle)
+		psql := exec.CommandContext(ctx, s.postgres.Bin("psql"), "--no-psqlrc", "--command", sql, tarn.Source)
 		psql.Stderr = os.Stderr
 		group.Go(psql.Run)
 	}
@@ -27,15 +52,15 @@ func (r *rig) copyInHalves(ctx context.Context, w workload) error {
 }
 
 // decodeBacklog has the server decode what waits in tarn's own slot, without sending or consuming it.
-func (r *rig) decodeBacklog(ctx context.Context, w workload) error {
-	const sql = `SELECT count(*) FROM pg_logical_slot_peek_binary_changes($1, NULL, NULL,
-		'proto_version', '1', 'binary', 'true', 'publication_names', (SELECT quote_ident(pubname) FROM pg_publication))`
+func (s *scene) decodeBacklog(tarn blackbox.Tarn, rows int) error {
+	const sql = `SELECT count(*) FROM pg_logical_slot_peek_binary_changes($1::text, NULL, NULL,
+		'proto_version', '1', 'binary', 'true', 'publication_names', $1::text)`
 	var messages int
-	if err := r.conn.QueryRow(ctx, sql, r.tarn.Slot).Scan(&messages); err != nil {
+	if err := s.conn.QueryRow(s.ctx, sql, tarn.Slot).Scan(&messages); err != nil {
 		return err
 	}
-	if messages < w.rows {
-		return fmt.Errorf("the slot holds %d messages, too few for %d rows", messages, w.rows)
+	if messages < rows {
+		return fmt.Errorf("the slot holds %d messages, too few for %d rows", messages, rows)
 	}
 	return nil
 }

@@ -1,10 +1,11 @@
 package main
 
 import (
-	"context"
-	"log"
+	"cmp"
 	"os"
+	"os/exec"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"syscall"
 	"time"
@@ -12,68 +13,54 @@ import (
 	"tarn/internal/blackbox"
 )
 
-type result struct {
-	workload
-	floor, wall    time.Duration
+// usage is what one run of tarn took, from the start of its process to the end.
+type usage struct {
+	rows           int // that it had to copy or apply
+	wall           time.Duration
 	cpu, serverCPU time.Duration // tarn's and PostgreSQL's; the latter is zero where it cannot be known
 	peakMemory     int64
 }
 
-// measureCommand times a command other than sync. Its floor is tarn's own copy of as many rows.
-func (r *rig) measureCommand(ctx context.Context, w workload, copied result) (result, error) {
-	m := result{workload: w, floor: time.Duration(float64(copied.wall) * float64(w.rows) / float64(copied.rows))}
-	log.Printf("%s: running tarn", w.name)
-	if err := r.time(ctx, &m, w.command); err != nil {
-		return m, err
-	}
-	return m, r.check(ctx, w.table)
-}
+func (s *scene) sync(tarn blackbox.Tarn, rows int) usage { return s.run(tarn, rows, "sync", "--once") }
 
-func (r *rig) measure(ctx context.Context, w workload, repeat int) (m result, err error) {
-	m.workload = w
-	log.Printf("%s: writing %d rows", w.name, w.rows)
-	for _, sql := range slices.Concat(w.sql, []string{"CHECKPOINT"}) {
-		if _, err := r.conn.Exec(ctx, sql); err != nil {
-			return m, err
-		}
-	}
-	log.Printf("%s: measuring the floor", w.name)
-	if m.floor, err = medianTime(repeat, func() error { return w.floor(r, ctx, w) }); err != nil {
-		return m, err
-	}
-	log.Printf("%s: running tarn", w.name)
-	if err := r.time(ctx, &m, "sync", "--once"); err != nil {
-		return m, err
-	}
-	log.Printf("%s: %.2f s against a floor of %.2f s; checking the lake", w.name, m.wall.Seconds(), m.floor.Seconds())
-	return m, r.check(ctx, w.table)
-}
-
-// time runs tarn, from the start of its process to the end.
-func (r *rig) time(ctx context.Context, m *result, args ...string) error {
-	cmd := r.tarn.Command(ctx, args...)
-	serverBefore, start := serverCPU(r.postgres.Pid()), time.Now()
-	if _, err := blackbox.Output(cmd); err != nil {
+func (s *scene) run(tarn blackbox.Tarn, rows int, args ...string) usage {
+	return s.measure(tarn.Command(s.ctx, args...), rows, func(cmd *exec.Cmd) error {
+		_, err := blackbox.Output(cmd)
 		return err
-	}
-	m.wall = time.Since(start)
-	m.serverCPU = serverCPU(r.postgres.Pid()) - serverBefore
-	m.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	m.peakMemory = peakMemory(cmd.ProcessState)
-	return nil
+	})
 }
 
-func medianTime(repeat int, work func() error) (time.Duration, error) {
-	times := make([]time.Duration, repeat)
-	for i := range times {
+// measure has run take a command from its start to its end.
+func (s *scene) measure(cmd *exec.Cmd, rows int, run func(*exec.Cmd) error) (u usage) {
+	s.step(func() error {
+		forgetOwnPeak()
+		_, serverBefore := cpuTimes(s.postgres.Pid())
 		start := time.Now()
-		if err := work(); err != nil {
-			return 0, err
+		if err := run(cmd); err != nil {
+			return err
 		}
-		times[i] = time.Since(start)
+		u = usage{rows: rows, wall: time.Since(start), peakMemory: peakMemory(cmd.ProcessState)}
+		_, serverAfter := cpuTimes(s.postgres.Pid())
+		u.cpu, u.serverCPU = cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), serverAfter-serverBefore
+		return nil
+	})
+	return u
+}
+
+// median measures -repeat times, and returns the run of middling length.
+func (s *scene) median(measure func(attempt int) usage) usage {
+	runs := make([]usage, s.repeat)
+	for i := range runs {
+		runs[i] = measure(i)
 	}
-	slices.Sort(times)
-	return (times[(repeat-1)/2] + times[repeat/2]) / 2, nil
+	slices.SortFunc(runs, func(a, b usage) int { return cmp.Compare(a.wall, b.wall) })
+	return runs[len(runs)/2]
+}
+
+// forgetOwnPeak is needed on Linux, where a child's peak memory starts from its parent's.
+func forgetOwnPeak() {
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 }
 
 // peakMemory returns the largest resident size of a process, in bytes.

@@ -9,16 +9,14 @@ import (
 	"time"
 )
 
-// serverCPU returns the CPU time that a postmaster's children have used, whether they still run or not. While tarn
-// streams, nearly all of it is the walsender's. It is zero on a system without Linux's /proc.
-func serverCPU(postmaster int) time.Duration {
+// cpuTimes returns the CPU time that a running process has used, and that of its children, whether they still run or
+// not. Both are zero on a system without Linux's /proc.
+func cpuTimes(process int) (own, children time.Duration) {
 	const (
-		tick = 10 * time.Millisecond
 		// Fields of /proc/PID/stat, counted from the one after the name.
 		parent, user, system, endedUser, endedSystem = 1, 11, 12, 13, 14
 	)
-	var ticks int
-	pid := strconv.Itoa(postmaster)
+	pid := strconv.Itoa(process)
 	paths, _ := filepath.Glob("/proc/[0-9]*/stat") // The pattern is valid.
 	for _, path := range paths {
 		stat, _ := os.ReadFile(path) // A process that has just ended has no fields.
@@ -26,15 +24,16 @@ func serverCPU(postmaster int) time.Duration {
 		switch {
 		case len(fields) <= endedSystem:
 		case path == "/proc/"+pid+"/stat":
-			ticks += number(fields[endedUser]) + number(fields[endedSystem])
+			own = ticks(fields[user]) + ticks(fields[system])
+			children += ticks(fields[endedUser]) + ticks(fields[endedSystem])
 		case fields[parent] == pid:
-			ticks += number(fields[user]) + number(fields[system])
+			children += ticks(fields[user]) + ticks(fields[system])
 		}
 	}
-	return time.Duration(ticks) * tick
+	return own, children
 }
 
-func number(field string) int {
+func ticks(field string) time.Duration {
 	n, _ := strconv.Atoi(field) // The kernel wrote it.
-	return n
+	return time.Duration(n) * 10 * time.Millisecond
 }

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"tarn/internal/blackbox"
+)
+
+// follow runs `tarn sync` for as long as meanwhile does, which starts once the slot is being read.
+func (s *scene) follow(tarn blackbox.Tarn, rows int, meanwhile func(ctx context.Context, pid int) error) usage {
+	return s.measure(tarn.Command(s.ctx, "sync"), rows, func(cmd *exec.Cmd) error {
+		var output bytes.Buffer
+		cmd.Stderr = &output
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		running, ended := context.WithCancel(s.ctx)
+		exit := make(chan error)
+		go func() {
+			err := cmd.Wait()
+			ended()
+			exit <- err
+		}()
+		err := s.awaitStream(running, tarn.Slot)
+		if err == nil {
+			err = meanwhile(running, cmd.Process.Pid)
+		}
+		if err = errors.Join(err, cmd.Process.Signal(syscall.SIGTERM), <-exit); err != nil {
+			return fmt.Errorf("%w\n%s", err, &output)
+		}
+		return nil
+	})
+}
+
+func (s *scene) awaitStream(ctx context.Context, slot string) error {
+	const sql = "SELECT active FROM pg_replication_slots WHERE slot_name = $1"
+	for active := false; !active; time.Sleep(20 * time.Millisecond) {
+		if err := s.conn.QueryRow(ctx, sql, slot).Scan(&active); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// duration shortens the time for which a running sync is watched, if -scale is small.
+func (s *scene) duration(usual time.Duration) time.Duration {
+	return max(time.Duration(float64(usual)*min(s.scale, 1)), 2*time.Second)
+}
