@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -88,6 +90,12 @@ func (c *indexCache) remove(path string) {
 		_ = os.Remove(path)
 	}
 }
+
+// IsFull reports whether an error is that of a disk without room.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+// MakeRoom removes every key index from a cache folder that no Sink is using.
+func MakeRoom(cacheDir string) { _ = os.RemoveAll(filepath.Join(cacheDir, indexFolder)) }
 
 // ForgetIndexes removes the key indexes of the table in a folder of the lake. Those still needed are built again.
 func (s *Sink) ForgetIndexes(folder string) {

@@ -18,6 +18,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -100,7 +101,9 @@ func New(s store.Store, o Options) (*Sink, error) {
 	if o.CacheDir == "" || o.TargetFileSize <= 0 || o.Memory <= 0 {
 		return nil, fault.Usage.Errorf("the cache folder, the target file size and the memory limit must all be set")
 	}
-	if err := os.MkdirAll(o.CacheDir, 0o700); err != nil {
+	if err := os.MkdirAll(o.CacheDir, 0o700); IsFull(err) || errors.Is(err, fs.ErrNotExist) { // or deleted just now
+		return nil, fmt.Errorf("making the cache folder: %w", err)
+	} else if err != nil {
 		return nil, fault.Usage.Errorf("cannot make the cache folder: %w: choose another with --cache-dir", err)
 	}
 	indexes, err := openIndexCache(o.CacheDir, o.CacheLimit)

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -114,9 +115,24 @@ func (s *s3Store) Size(ctx context.Context, key string) (int64, error) {
 func (s *s3Store) head(ctx context.Context, key string) (object *s3.HeadObjectOutput, err error) {
 	err = s.at(ctx, "look up", key, func(name *string) error {
 		object, err = s.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &s.bucket, Key: name})
+		if status := statusOf(err); status == http.StatusBadRequest || status == http.StatusForbidden {
+			return s.whyRefused(ctx, name)
+		}
 		return err
 	})
 	return object, err
+}
+
+// whyRefused asks again with GET. The reply to a HEAD has no body, so an expired token or a wrong clock looks like a
+// missing permission.
+func (s *s3Store) whyRefused(ctx context.Context, name *string) error {
+	object, err := s.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: name, Range: new("bytes=0-0")})
+	if err == nil {
+		_ = object.Body.Close()
+	} else if statusOf(err) != http.StatusRequestedRangeNotSatisfiable {
+		return err
+	}
+	return errors.New("the store refuses a HEAD of it, but not a GET")
 }
 
 func (s *s3Store) Delete(ctx context.Context, key string) error {

@@ -229,13 +229,16 @@ func (b bucket) refusalsAreClassed(t *testing.T) {
 		{http.StatusForbidden, "AccessDenied", fault.Operator, "allow s3:ListBucket"},
 		{http.StatusMovedPermanently, "PermanentRedirect", fault.Usage, "set AWS_REGION to eu-north-1"},
 		{http.StatusNotImplemented, "NotImplemented", fault.Operator, "conditional writes"},
-		{http.StatusBadRequest, "ExpiredToken", fault.Transient, "renew"},
+		{http.StatusBadRequest, "ExpiredToken", fault.Operator, "renew the AWS credentials and start tarn again"},
 		{http.StatusServiceUnavailable, "SlowDown", fault.Transient, "SlowDown"},
 	} {
 		err := store.Probe(t.Context(), b.behind(t, refuse(c.status, c.code)), "state")
 		require.ErrorContains(t, err, c.fix)
 		require.Equal(t, c.class, fault.ClassOf(err), c.code)
 	}
+	_, err := b.behind(t, refuse(http.StatusForbidden, "RequestTimeTooSkewed")).Size(t.Context(), "k")
+	require.ErrorContains(t, err, "set this machine's clock")
+	require.Equal(t, fault.Transient, fault.ClassOf(err))
 }
 
 func (b bucket) badSettingsAreClassed(t *testing.T) {

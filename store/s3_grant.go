@@ -2,8 +2,10 @@ package store
 
 import (
 	"context"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
 )
 
 // Grant is a source of S3 credentials for part of a lake, such as those that a catalog vends for a table.
@@ -33,6 +35,13 @@ func (s *s3Store) signingKeys(ctx context.Context) (aws.Credentials, error) {
 		return keys, verdict{err}
 	}
 	return keys, nil
+}
+
+// hasFixedKeys reports whether the keys are from variables or from a profile, which the SDK reads only once.
+func (s *s3Store) hasFixedKeys(ctx context.Context) bool {
+	keys, err := s.signingKeys(ctx)
+	return err == nil && (keys.Source == config.CredentialsSourceName ||
+		strings.HasPrefix(keys.Source, "SharedConfigCredentials"))
 }
 
 func (s *s3Store) invalidateKeys(ctx context.Context) {

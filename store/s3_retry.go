@@ -56,7 +56,7 @@ func (s *s3Store) try(ctx context.Context, verb, key string, request func() erro
 			return fmt.Errorf("%s: %w", what, ctx.Err())
 		}
 		if attempt == s.limits.attempts || !worthRetrying(err) {
-			return s.explain(what, err)
+			return s.explain(ctx, what, err)
 		}
 		if hasExpired(err) {
 			s.invalidateKeys(ctx)
@@ -97,13 +97,16 @@ func isUntrusted(err error) bool {
 
 // explain classes an error and names its fix. It keeps only the cause's text: in the SDK's chain, a missing token
 // file or a broken connection would match the errors that mean a missing or a short object.
-func (s *s3Store) explain(what string, err error) error {
+func (s *s3Store) explain(ctx context.Context, what string, err error) error {
 	cause, code := describe(err), codeOf(err)
 	switch status := statusOf(err); {
 	case errors.Is(err, errNoCredentials):
 		return fault.Usage.Errorf("%s: %s: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", what, cause)
 	case isUntrusted(err):
 		return fault.Usage.Errorf("%s: %s: check the endpoint, or name its authority in AWS_CA_BUNDLE", what, cause)
+	case hasExpired(err) && s.hasFixedKeys(ctx):
+		return fault.Operator.Errorf("%s: %s: renew the AWS credentials and start tarn again, or give it ones that "+
+			"renew themselves (a role, or credential_process)", what, cause)
 	case hasExpired(err):
 		return fmt.Errorf("%s: %s: renew the AWS credentials", what, cause)
 	case code == "NoSuchBucket":
