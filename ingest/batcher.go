@@ -98,16 +98,21 @@ func (b *batcher) relation(body []byte) error {
 	return c.err()
 }
 
+// attribute takes the relations described since the last change as those of a change of this one.
+func (b *batcher) attribute(oid uint32) {
+	if oid != 0 && b.described[0] == oid && b.described[1] != oid {
+		b.tables[oid].relation.Through = b.described[1]
+	}
+	b.described = [2]uint32{}
+}
+
 // table returns the table to which a change of the present transaction goes, or nil to skip it.
 func (b *batcher) table(oid uint32) (*table, error) {
 	t := b.tables[oid]
 	if t == nil {
 		return nil, fmt.Errorf("%w: a change of relation %d, which it never described", errMalformed, oid)
 	}
-	if b.described[0] == oid && b.described[1] != oid {
-		t.relation.Through = b.described[1]
-	}
-	b.described = [2]uint32{}
+	b.attribute(oid)
 	// From is the end of a commit or a snapshot's point, and a commit that starts exactly there comes after it.
 	if t.route.To == nil && b.commit.LSN >= t.route.From {
 		route, err := b.router(t.relation, b.commit)

@@ -165,7 +165,9 @@ func FuzzDecoder(f *testing.F) {
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		const from = 50
-		d := newDecoder(new(bench).route, source.Charset{}, Options{From: from, Confirmed: from, SpoolDir: dir})
+		firstRolledBack := func(xids []uint32) ([]uint32, error) { return xids[:1], nil }
+		d := newDecoder(new(bench).route, source.Charset{},
+			Options{From: from, Confirmed: from, SpoolDir: dir, RolledBack: firstRolledBack})
 		defer d.discard()
 		_ = consume(d, data) // it may refuse, but not panic
 		d.Flush()

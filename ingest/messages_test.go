@@ -172,7 +172,9 @@ type bench struct {
 // newBench returns a decoder that has been told of relation 1, with the columns id and v.
 func newBench(tb testing.TB, options Options) *bench {
 	b := &bench{tb: tb}
-	options.SpoolDir = tb.TempDir()
+	if options.SpoolDir = tb.TempDir(); options.RolledBack == nil {
+		options.RolledBack = noneRolledBack
+	}
 	b.decoder = newDecoder(b.route, source.Charset{}, options)
 	tb.Cleanup(b.discard)
 	b.take(sent(relation(1, 'd', "id", "v")))
@@ -219,3 +221,5 @@ func (b *bench) expectBoundary(position wal.LSN) {
 	require.True(b.tb, b.AtBoundary())
 	require.Equal(b.tb, position, b.Position())
 }
+
+func noneRolledBack([]uint32) ([]uint32, error) { return nil, nil }

@@ -19,19 +19,23 @@ const spoolBlock = 1 << 20
 // reconnect, so the file has no name and dies with the process. It is sealed with a key that only memory holds: the
 // messages have every column, those that must stay out of the cache too, and a damaged block must not become rows.
 type spool struct {
-	dir     string
-	aborted roaring.Bitmap // subtransactions
-	file    *os.File
-	seal    cipher.AEAD
-	block   []byte // messages, each after its length
-	sizes   []int  // of the blocks in the file
-	read    int    // blocks
-	offset  int64  // of the next to read
+	dir string
+	// These are subtransactions: all that sent a message, those whose abort the server sent, and those whose it did not.
+	writers, aborted, unannounced roaring.Bitmap
+	file                          *os.File
+	seal                          cipher.AEAD
+	block                         []byte // messages, each after its length
+	sizes                         []int  // of the blocks in the file
+	read                          int    // blocks
+	offset                        int64  // of the next to read
 }
 
 func newSpool(dir string) *spool { return &spool{dir: dir} }
 
 func (s *spool) add(message []byte) error {
+	if len(message) >= 5 {
+		s.writers.Add(binary.BigEndian.Uint32(message[1:]))
+	}
 	s.block = append(binary.BigEndian.AppendUint32(s.block, uint32(len(message))), message...)
 	if len(s.block) < spoolBlock {
 		return nil

@@ -32,6 +32,8 @@ type Options struct {
 	Confirmed wal.LSN
 	Last      wal.Commit
 	SpoolDir  string
+	// RolledBack asks the server which of these subtransactions were rolled back.
+	RolledBack func(xids []uint32) ([]uint32, error)
 }
 
 // Start is the position to ask the server for. A source that was restored from a backup looks like one that has only

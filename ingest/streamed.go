@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/jackc/pglogrepl"
 
 	"tarn/wal"
@@ -47,7 +48,19 @@ func (d *decoder) commitSpool(commit wal.Commit, end wal.LSN) error {
 		return err
 	}
 	d.replay, d.replayEnd = d.spools[commit.XID], end
-	return nil
+	return d.findUnannouncedAborts()
+}
+
+// findUnannouncedAborts makes up for the server, which sends the abort only of a subtransaction that had changes in
+// memory when a segment ended. One whose changes were all read back from the server's disk may have had none.
+func (d *decoder) findUnannouncedAborts() error {
+	doubtful := roaring.AndNot(&d.replay.writers, &d.replay.aborted)
+	if doubtful.Remove(uint32(d.commit.XID)); doubtful.IsEmpty() {
+		return nil
+	}
+	rolledBack, err := d.options.RolledBack(doubtful.ToArray())
+	d.replay.unannounced.AddMany(rolledBack)
+	return err
 }
 
 func (d *decoder) replayBlock() error {
@@ -59,9 +72,14 @@ func (d *decoder) replayBlock() error {
 	}
 	for c := (cursor{data: block}); err == nil && len(c.data) > 0; {
 		message := cursor{data: c.take(int(c.uint32()))}
-		kind, xid := message.byte(), message.uint32()
-		if err = message.err(); err == nil && !d.replay.aborted.Contains(xid) {
-			err = d.change(pglogrepl.MessageType(kind), message.data)
+		kind, xid := pglogrepl.MessageType(message.byte()), message.uint32()
+		switch err = message.err(); {
+		case err != nil, d.replay.aborted.Contains(xid):
+		// Without an abort the server takes a relation to be described, so its Relation message still counts.
+		case d.replay.unannounced.Contains(xid) && kind != pglogrepl.MessageTypeRelation:
+			d.attribute(message.uint32())
+		default:
+			err = d.change(kind, message.data)
 		}
 	}
 	return err

@@ -42,6 +42,22 @@ func TestAbortedSubtransactionLosesOnlyItsOwnChanges(t *testing.T) {
 	b.expect("200 insert 1,top", "200 insert 2,released", "200 insert 4,after")
 }
 
+func TestUnannouncedAbortLosesItsChangesButNotItsRelations(t *testing.T) {
+	var asked [][]uint32
+	b := newBench(t, Options{RolledBack: func(xids []uint32) ([]uint32, error) {
+		asked = append(asked, xids)
+		return []uint32{202}, nil
+	}})
+	b.take(segment(100, by(100, insert(1, "0", "no savepoint"))), streamCommit(100),
+		segment(200, by(201, insert(1, "1", "released")), by(202, relation(2, 'd', "id")), by(202, insert(2, "2")),
+			by(202, pack('T', 1, false, 1)), by(203, insert(1, "3", "announced"))),
+		streamAbort(200, 203), segment(200, by(200, insert(1, "4", "after"))), streamCommit(200))
+	b.expect("100 insert 0,no savepoint", "200 insert 1,released", "200 insert 4,after")
+	b.take(transaction(300, insert(2, "5")))
+	b.expect("300 insert 5")
+	require.Equal(t, [][]uint32{{201, 202}}, asked)
+}
+
 func TestRelationInASegmentHoldsFromItsCommitOn(t *testing.T) {
 	b := newBench(t, Options{})
 	b.take(segment(200, by(200, relation(1, 'd', "id", "v", "w")), by(200, insert(1, "1", "a", "b"))),

@@ -226,6 +226,12 @@ func (w *watcher) slot(ctx context.Context, name string) (*source.Slot, error) {
 	return timed(ctx, w.conn.Slot, name)
 }
 
+func (w *watcher) rolledBack(ctx context.Context, xids []uint32) ([]uint32, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return timed(ctx, w.conn.RolledBack, xids)
+}
+
 // checkSlot reports spill, the WAL that the server had to write out again in order to decode it.
 func (w *watcher) checkSlot(ctx context.Context) error {
 	slot, err := w.slot(ctx, w.config.Slot)

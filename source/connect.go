@@ -43,6 +43,8 @@ func sessionSettings() map[string]string {
 		// If tarn's machine dies, the server must not keep its snapshots, locks and lead for the kernel's two hours.
 		"tcp_keepalives_idle": "30", "tcp_keepalives_interval": "10", "tcp_keepalives_count": "3",
 		"jit": "off",
+		// PostgreSQL 18 tells of a missing publication only by a warning.
+		"client_min_messages": "warning",
 	}
 }
 

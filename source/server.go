@@ -204,6 +204,8 @@ func (s *Slot) Problems(database string) []Problem {
 		cause = "is a physical slot"
 	case s.Plugin != Plugin:
 		cause = fmt.Sprintf("uses the plugin %s, not %s", s.Plugin, Plugin)
+	case s.TwoPhase: // the server goes by the slot, whatever the stream asks for
+		cause = "was made with two_phase, so it sends transactions when they are only prepared"
 	case s.Database != database:
 		cause = "belongs to database " + s.Database
 	default:

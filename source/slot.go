@@ -39,6 +39,7 @@ type Slot struct {
 	Invalidated    string
 	CatalogXminAge int64
 	Failover       bool
+	TwoPhase       bool
 	SpillBytes     int64
 	StreamBytes    int64
 }
@@ -52,7 +53,7 @@ const slotsQuery = `
 	       coalesce(confirmed_flush_lsn - '0/0', 0), greatest((` + serverLSN + `) - restart_lsn, 0)::bigint, safe_wal_size,
 	       coalesce(to_jsonb(s) ->> 'invalidation_reason', CASE WHEN wal_status = 'lost' AND restart_lsn IS NULL
 	           THEN 'wal_removed' WHEN to_jsonb(s) ->> 'conflicting' = 'true' THEN 'conflict' END, ''),
-	       coalesce(age(catalog_xmin), 0), coalesce(to_jsonb(s) ->> 'failover' = 'true', false),
+	       coalesce(age(catalog_xmin), 0), coalesce(to_jsonb(s) ->> 'failover' = 'true', false), two_phase,
 	       coalesce(spill_bytes, 0), coalesce(stream_bytes, 0)
 	FROM pg_replication_slots s LEFT JOIN pg_stat_replication_slots USING (slot_name)
 	WHERE $1 IN ('', slot_name::text) ORDER BY 1`

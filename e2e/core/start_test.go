@@ -73,6 +73,13 @@ func TestASlotOfAnotherPluginIsRefused(t *testing.T) {
 	requireRefusal(t, p, "test_decoding", "--slot")
 }
 
+func TestASlotThatSendsPreparedTransactionsIsRefused(t *testing.T) {
+	p := suite.New(t)
+	p.Exec(twoRows)
+	p.Exec("SELECT pg_create_logical_replication_slot('" + p.Slot + "', 'pgoutput', false, true)")
+	requireRefusal(t, p, "two_phase", "--slot")
+}
+
 func TestARoleThatOwnsNothingNeedsOnlyAPublication(t *testing.T) {
 	p := suite.New(t)
 	role := "reader_" + p.Name
