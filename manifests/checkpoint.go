@@ -89,6 +89,8 @@ type TableEntry struct {
 	Shape string `json:"shape,omitempty"`
 	// Progress is set while the table is being copied.
 	Progress *Progress `json:"progress,omitempty"`
+	// Sharing is set while workers are to read its copy.
+	Sharing Sharing `json:"sharing,omitzero"`
 	// Work is the pipeline's own record of what it has not published yet.
 	Work json.RawMessage `json:"work,omitempty"`
 }

@@ -18,7 +18,7 @@ func (p *Pipeline) Backfill(ctx context.Context, patterns []string) error {
 	if err != nil {
 		return err
 	}
-	return p.ask(ctx, &job{only: names}, request{Backfill: names})
+	return p.askToShare(ctx, &job{only: names, finite: true}, request{Backfill: names})
 }
 
 // tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
@@ -59,10 +59,15 @@ func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]sou
 	return slices.Compact(names), nil
 }
 
-func (s *session) backfill(names []source.Name) error {
+func (t *table) isSharedAs(name string) bool {
+	return name != "" && t.entry.Sharing.Name == name && Underway(t.state())
+}
+
+// backfill starts the copies. Those that are under way as part of the same shared copy go on, as its retry wants.
+func (s *session) backfill(names []source.Name, share string) error {
 	var tables []*table
 	for _, name := range names {
-		if t := s.tables[name]; t != nil && t.want != nil && t.want.Problems == nil {
+		if t := s.tables[name]; t != nil && t.want != nil && t.want.Problems == nil && !t.isSharedAs(share) {
 			s.setAside(t, Waiting, "a backfill was asked for")
 			tables = append(tables, t)
 		}

@@ -25,7 +25,7 @@ func (p *Pipeline) syncOnce(ctx context.Context, tag string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = p.run(ctx, j); err == nil && tag != "" {
+	if err = p.runSync(ctx, j); err == nil && tag != "" {
 		err = p.tag(ctx, j, tag)
 	}
 	return p.report(j, started, from), err

@@ -168,6 +168,9 @@ func (s *session) publish(ctx context.Context, t *table, files []manifests.File,
 }
 
 func (t *table) checkpointEntry(position wal.LSN) manifests.TableEntry {
+	if !Underway(t.state()) {
+		t.entry.Sharing = manifests.Sharing{}
+	}
 	entry := t.entry
 	entry.State, entry.Progress = t.state(), progressOf(t.reads())
 	switch {
@@ -182,16 +185,24 @@ func (t *table) checkpointEntry(position wal.LSN) manifests.TableEntry {
 
 // sweep removes what the checkpoint has made needless: these keys, and the stages and receipts of finished copies.
 func (r *rounds) sweep(ctx context.Context, keys []string, tables []*table) error {
+	var folders []string
 	for _, t := range tables {
-		for _, folder := range t.spent {
-			for object, err := range r.store.List(ctx, folder) {
-				if err != nil {
-					return err
-				}
-				keys = append(keys, object.Key)
+		folders, t.spent = append(folders, t.spent...), nil
+	}
+	if err := r.finishSharing(ctx); err != nil {
+		return err
+	}
+	return r.remove(ctx, keys, folders)
+}
+
+func (r *rounds) remove(ctx context.Context, keys, folders []string) error {
+	for _, folder := range folders {
+		for object, err := range r.store.List(ctx, folder) {
+			if err != nil {
+				return err
 			}
+			keys = append(keys, object.Key)
 		}
-		t.spent = nil
 	}
 	var group errgroup.Group
 	group.SetLimit(storeRequests)

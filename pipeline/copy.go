@@ -124,6 +124,15 @@ func (r *rounds) startCopies() {
 		}
 		return
 	}
+	// A snapshot is read either here or by one set of workers. The other parts are due again once it is taken.
+	sharing := slices.MinFunc(due, func(a, b *part) int {
+		return cmp.Compare(a.table.entry.Sharing.Name, b.table.entry.Sharing.Name)
+	}).table.entry.Sharing
+	due = slices.DeleteFunc(due, func(p *part) bool { return p.table.entry.Sharing.Name != sharing.Name })
+	var workers *coordinator
+	if shared := r.shared[sharing.Name]; shared != nil {
+		workers = &coordinator{session: r.session, sharing: sharing, shared: shared, board: r.board(sharing.Name)}
+	}
 	reads := make([]*partRead, len(due))
 	for i, p := range due {
 		reads[i] = r.newRead(p)
@@ -131,10 +140,10 @@ func (r *rounds) startCopies() {
 	// The small ones first, so that they are soon live.
 	slices.SortFunc(reads, func(a, b *partRead) int { return cmp.Compare(a.part.read.pages, b.part.read.pages) })
 	r.snapshots, r.takingSnapshot = r.snapshots+1, true
-	r.background.Go(func() { r.runCopies(snap, reads) })
+	r.background.Go(func() { r.runCopies(snap, reads, workers) })
 }
 
-func (r *rounds) runCopies(snap *snapshot.Snapshot, reads []*partRead) {
+func (r *rounds) runCopies(snap *snapshot.Snapshot, reads []*partRead, workers *coordinator) {
 	defer r.post(func() { r.snapshots-- })
 	var err error
 	if snap == nil {
@@ -144,18 +153,20 @@ func (r *rounds) runCopies(snap *snapshot.Snapshot, reads []*partRead) {
 		})
 	}
 	r.post(func() { r.takingSnapshot = false })
-	jobs := make([]*snapshot.Job, len(reads))
-	for i, read := range reads {
-		if jobs[i] = &read.job; err != nil {
+	for _, read := range reads {
+		if err != nil {
 			read.job.Finish(err)
 		} else {
 			read.snapshot = snap.LSN
 		}
 	}
-	if err == nil {
-		defer snap.Close()
-		r.log.Info("copying", "relations", len(jobs), "snapshot", snap.LSN)
-		snap.Read(r.ctx, jobs)
+	if err != nil {
+		return
+	}
+	defer snap.Close()
+	r.log.Info("copying", "relations", len(reads), "snapshot", snap.LSN)
+	if workers == nil || !workers.coordinate(r.ctx, snap, reads) {
+		snap.Read(r.ctx, jobsOf(reads))
 	}
 }
 

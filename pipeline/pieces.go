@@ -46,7 +46,7 @@ func (s *session) newRead(p *part) *partRead {
 	r.job = p.job()
 	r.job.Cancel, r.job.Progress = c.ctx, p.read.progress //nolint:fatcontext // it is handed on, not wrapped
 	r.job.Open = func(ctx context.Context) snapshot.Output {
-		return &pieceWriter{ctx: ctx, read: r, writer: s.sink.NewWriter(ctx, r.target)}
+		return &pieceWriter{ctx: ctx, snapshot: r.snapshot, record: r.record, writer: s.sink.NewWriter(ctx, r.target)}
 	}
 	r.job.Finish = func(err error) { s.post(func() { s.finishRead(r, err) }) }
 	c.phase, p.read.pages = reading, 0
@@ -57,6 +57,14 @@ func (s *session) newRead(p *part) *partRead {
 		r.job.Skip = append(r.job.Skip, piece.Blocks...)
 	}
 	return r
+}
+
+func jobsOf(reads []*partRead) []*snapshot.Job {
+	jobs := make([]*snapshot.Job, len(reads))
+	for i, read := range reads {
+		jobs[i] = &read.job
+	}
+	return jobs
 }
 
 // job says how to read the part from the source.
@@ -95,7 +103,8 @@ func (r *partRead) record(ctx context.Context, done piece) error {
 // pieceWriter is one worker's snapshot.Output. A piece is uploaded while the next is read.
 type pieceWriter struct {
 	ctx       context.Context // Output's methods get none
-	read      *partRead
+	snapshot  wal.LSN
+	record    func(context.Context, piece) error
 	writer    *sink.Writer
 	blocks    []snapshot.Range
 	uploading chan error
@@ -119,12 +128,12 @@ func (w *pieceWriter) finish() error {
 	if err := w.wait(); err != nil {
 		return err
 	}
-	done, upload, result := piece{Snapshot: w.read.snapshot, Blocks: w.blocks}, w.writer.Finish(), make(chan error, 1)
+	done, upload, result := piece{Snapshot: w.snapshot, Blocks: w.blocks}, w.writer.Finish(), make(chan error, 1)
 	w.blocks, w.uploading = nil, result
 	go func() {
 		var err error
 		if done.Files, err = upload.Wait(); err == nil {
-			err = w.read.record(w.ctx, done)
+			err = w.record(w.ctx, done)
 		}
 		result <- err
 	}()

@@ -57,6 +57,11 @@ type Config struct {
 	CopyRate        int64 // bytes a second; zero is unlimited
 	DecodingWorkMem int64 // logical_decoding_work_mem for tarn's own sender; zero leaves the server's
 
+	// Share names a shared copy: the copies that a sync finds to make, or those of Backfill, are left to the processes
+	// that call Work with this name. ShareTimeout is how long either side waits for the other.
+	Share        string
+	ShareTimeout time.Duration
+
 	// SetReplicaIdentity lets tarn set REPLICA IDENTITY FULL on the tables that need it.
 	SetReplicaIdentity bool
 	// RecopyOnSlotLoss lets tarn replace a slot that has lost changes and copy every table again.
@@ -122,6 +127,7 @@ func (c Config) withDefaults() Config {
 	c.CacheSize = cmp.Or(c.CacheSize, DefaultCacheSize)
 	c.Memory = cmp.Or(c.Memory, DefaultMemory)
 	c.CopyWorkers = cmp.Or(c.CopyWorkers, max(min(runtime.GOMAXPROCS(0), 4, int(c.Memory/MinMemory)), 1))
+	c.ShareTimeout = cmp.Or(c.ShareTimeout, DefaultShareTimeout)
 	c.Log = cmp.Or(c.Log, slog.Default())
 	if c.CacheDir == "" {
 		base, _ := os.UserCacheDir() // a service may have no home

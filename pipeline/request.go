@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"tarn/manifests"
 	"tarn/source"
 	"tarn/store"
 )
@@ -19,13 +20,20 @@ type request struct {
 	Backfill []source.Name `json:"backfill,omitempty"`
 	Compact  []source.Name `json:"compact,omitempty"`
 	Tag      string        `json:"tag,omitempty"`
+	// Sharing is for the copies of Backfill, or without that for all which are to be made.
+	Sharing manifests.Sharing `json:"sharing,omitzero"`
 
 	key string
 }
 
-// ask runs a job that begins with a request.
+// ask runs a finite job that begins with a request.
 func (p *Pipeline) ask(ctx context.Context, j *job, r request) error {
-	j.finite, j.request = true, p.stateKey("requests/"+newID()+".json")
+	j.finite = true
+	return p.runAfter(ctx, j, r)
+}
+
+func (p *Pipeline) runAfter(ctx context.Context, j *job, r request) error {
+	j.request = p.stateKey("requests/" + newID() + ".json")
 	encoded, _ := json.Marshal(r) // plain data cannot fail
 	if err := store.PutBytes(ctx, p.store, j.request, encoded); err != nil {
 		return err
@@ -81,7 +89,9 @@ func (r *rounds) takeUp(asked request) error {
 			u.Thorough, u.ExpireAt, u.CollectAt, t.thoroughBudget = true, after(0), after(0), 0
 		}
 	}
-	return r.backfill(asked.Backfill)
+	err := r.backfill(asked.Backfill, asked.Sharing.Name)
+	r.share(asked.Sharing, asked.Backfill)
+	return err
 }
 
 // nextTag returns the tag for the round that is ending, if one is asked for and every table is live. While a table
@@ -105,7 +115,7 @@ func (r *rounds) nextTag() string {
 	return asked.Tag
 }
 
-// findAbandonedCopies has the stages and receipts removed that a crash has left without a copy.
+// findAbandonedCopies has the stages, receipts and plans removed that a crash has left without a copy.
 func (r *rounds) findAbandonedCopies() error {
 	active := map[string]bool{}
 	for _, t := range r.tables {
@@ -120,7 +130,8 @@ func (r *rounds) findAbandonedCopies() error {
 		if err != nil {
 			return err
 		}
-		if id, _, _ := strings.Cut(strings.TrimPrefix(object.Key, folder+"/"), "/"); !active[id] {
+		id, _, _ := strings.Cut(strings.TrimPrefix(object.Key, folder+"/"), "/")
+		if !active[id] && !tellsLateWorkers(object) {
 			r.needless = append(r.needless, object.Key)
 		}
 	}

@@ -32,6 +32,7 @@ type session struct {
 
 	tables   map[source.Name]*table
 	byPart   map[uint32]*table
+	shared   map[string]*sharedCopy
 	look     *look   // that the tables have followed
 	lookEnd  wal.LSN // past what look has seen; zero until needed
 	starting bool    // no change has been decoded yet
@@ -68,6 +69,7 @@ func (p *Pipeline) newSession(
 		Pipeline: p, job: j, epoch: checkpoint.Epoch, lookout: lookout, sink: files, starting: true,
 		tables: map[source.Name]*table{}, byPart: map[uint32]*table{}, hurryAt: ingest.Never,
 		buffered: buffered{limit: memory / 8}, wake: make(chan struct{}, 1),
+		shared: sharedCopiesOf(checkpoint),
 	}
 	s.ctx, s.abort = context.WithCancelCause(ctx)
 	s.queue = newQueue(s.ctx, memory/16, s.abort)

@@ -22,7 +22,7 @@ import (
 // Sync copies what is missing and follows the stream until ctx ends. It then finishes the round and returns nil.
 // It retries whatever a retry may mend, and waits while another process leads.
 func (p *Pipeline) Sync(ctx context.Context) error {
-	return p.run(ctx, &job{selection: &p.config.Selection})
+	return p.runSync(ctx, &job{selection: &p.config.Selection})
 }
 
 // SyncOnce returns when all that was committed before the call is in the lake, by this process or by another leader.

@@ -51,33 +51,53 @@ type heapSize struct {
 
 // plan cuts a job into shares, or fails it.
 func (s *Snapshot) plan(job *running) []share {
+	var shares []share
+	var left []chunk
+	sizes := s.measure(job)
+	for i, size := range sizes {
+		shares = append(shares, cut(job.Heaps[i], size, job.Skip, s.reader.options)...)
+	}
+	for _, share := range shares {
+		left = append(left, share.chunks...)
+	}
+	job.Progress.begin(sizes, left)
+	return shares
+}
+
+// measure returns the size of each of a job's heaps, or fails it.
+func (s *Snapshot) measure(job *running) []heapSize {
 	if s.reader.workers.Acquire(job.ctx, 1) != nil {
 		return nil
 	}
 	defer s.reader.workers.Release(1)
-	var shares []share
-	var total, left int64
-	job.fail(s.withWorker(job, func(conn *source.Conn) error {
-		for _, heap := range job.Heaps {
-			var size heapSize
+	sizes := make([]heapSize, len(job.Heaps))
+	err := s.withWorker(job, func(conn *source.Conn) error {
+		for i, heap := range job.Heaps {
 			err := conn.QueryRow(job.ctx, `SELECT coalesce(pg_relation_size($1::oid) / current_setting('block_size')::int, 0),
-				coalesce(pg_table_size($1::oid), 0)`, heap.OID).Scan(&size.blocks, &size.bytes)
+				coalesce(pg_table_size($1::oid), 0)`, heap.OID).Scan(&sizes[i].blocks, &sizes[i].bytes)
 			if err != nil {
 				return err
 			}
-			total += int64(size.blocks)
-			shares = append(shares, cut(heap, size, job.Skip, s.reader.options)...)
 		}
 		return nil
-	}))
-	for _, share := range shares {
-		for _, c := range share.chunks {
-			left += int64(c.To - c.From)
-		}
+	})
+	if job.fail(err); err != nil {
+		return nil
 	}
-	job.Progress.TotalBlocks.Store(total)
-	job.Progress.Blocks.Store(total - left)
-	return shares
+	return sizes
+}
+
+// begin counts as read all blocks but those that are left.
+func (p *Progress) begin(sizes []heapSize, left []chunk) {
+	var blocks int64
+	for _, size := range sizes {
+		blocks += int64(size.blocks)
+	}
+	p.TotalBlocks.Store(blocks)
+	for _, c := range left {
+		blocks -= int64(c.To - c.From)
+	}
+	p.Blocks.Store(blocks)
 }
 
 const (
@@ -86,14 +106,26 @@ const (
 	filesPerShare = 32
 )
 
-// cut divides the blocks of a heap that are not skipped. An empty heap still has one share, to take its lock.
+// cut divides the blocks of a heap that are not skipped among the workers.
 func cut(heap source.Heap, size heapSize, skip []Range, options Options) []share {
-	begun := slices.ContainsFunc(skip, func(r Range) bool { return r.Heap == heap.OID })
-	if size.blocks == 0 || heap.Unsplittable && !begun {
-		return []share{{heap, []chunk{{Range{heap.OID, 0, size.blocks}, true}}}}
-	}
 	// A file ends only between chunks, so one must be well under a file's size.
 	chunkBytes := max(min(options.FileSize/2, maxChunkBytes), 1)
+	chunks := chunksOf(heap, size, skip, chunkBytes)
+	perShare := (len(chunks) + options.Workers - 1) / options.Workers
+	perShare = max(min(perShare, int(filesPerShare*options.FileSize/chunkBytes)), 2)
+	var shares []share
+	for chunks := range slices.Chunk(chunks, perShare) {
+		shares = append(shares, share{heap, chunks})
+	}
+	return shares
+}
+
+// chunksOf divides the blocks of a heap that are not skipped. An empty heap still has one chunk, to take its lock.
+func chunksOf(heap source.Heap, size heapSize, skip []Range, chunkBytes int64) []chunk {
+	begun := slices.ContainsFunc(skip, func(r Range) bool { return r.Heap == heap.OID })
+	if size.blocks == 0 || heap.Unsplittable && !begun {
+		return []chunk{{Range{heap.OID, 0, size.blocks}, true}}
+	}
 	step := uint64(max(chunkBytes/max(size.bytes/int64(size.blocks), 1), 1))
 	var chunks []chunk
 	for _, gap := range gaps(heap.OID, size.blocks, skip) {
@@ -102,13 +134,7 @@ func cut(heap source.Heap, size heapSize, skip []Range, options Options) []share
 			chunks = append(chunks, chunk{Range{heap.OID, uint32(from), to}, to == size.blocks})
 		}
 	}
-	perShare := (len(chunks) + options.Workers - 1) / options.Workers
-	perShare = max(min(perShare, int(filesPerShare*options.FileSize/chunkBytes)), 2)
-	var shares []share
-	for chunks := range slices.Chunk(chunks, perShare) {
-		shares = append(shares, share{heap, chunks})
-	}
-	return shares
+	return chunks
 }
 
 // gaps returns the blocks below end that no range of skip covers.

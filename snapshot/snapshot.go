@@ -58,7 +58,10 @@ type Snapshot struct {
 	LSN    wal.LSN
 	reader *Reader
 	name   string
-	holder *source.Conn // keeps the snapshot alive, and watches for those whom the readers block
+	holder *source.Conn // watches for those whom the readers block, and keeps a snapshot alive that is not borrowed
+
+	lent     bool
+	borrowed *Loan
 
 	mu      sync.Mutex
 	reading map[uint32]context.CancelCauseFunc // by backend
@@ -71,7 +74,7 @@ func (r *Reader) Hold(ctx context.Context, export source.Export) (*Snapshot, err
 		return nil, err
 	}
 	s := &Snapshot{LSN: export.LSN, reader: r, holder: holder, reading: map[uint32]context.CancelCauseFunc{}}
-	if err = enter(ctx, holder, export.Name); err == nil {
+	if err = importSnapshot(ctx, holder, export.Name); err == nil {
 		err = holder.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&s.name)
 	}
 	if err != nil {
@@ -95,9 +98,8 @@ func (r *Reader) Take(ctx context.Context) (*Snapshot, error) {
 	return r.Hold(ctx, export)
 }
 
-func enter(ctx context.Context, conn *source.Conn, snapshot string) error {
-	// The server made the snapshot's name, of hex digits and dashes. A sequential scan would read every block to
-	// find those of one range.
+func importSnapshot(ctx context.Context, conn *source.Conn, snapshot string) error {
+	// A snapshot's name is of hex digits and dashes. A sequential scan would read every block to find those of one range.
 	return conn.PgConn().Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"+
 		"SET TRANSACTION SNAPSHOT '"+snapshot+"';"+
 		"SET LOCAL enable_tidscan = on; SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;"+
@@ -133,7 +135,7 @@ func (s *Snapshot) withWorker(job *running, work func(*source.Conn) error) error
 	s.mu.Unlock()
 	// The driver would notice only after an Output has returned, which may be waiting for the lake.
 	kept := context.AfterFunc(job.ctx, func() { _ = conn.PgConn().Conn().Close() })
-	if err = enter(job.ctx, conn, s.name); err == nil {
+	if err = s.enter(job.ctx, conn); err == nil {
 		err = work(conn)
 	}
 	if err == nil {

@@ -46,6 +46,7 @@ func (s *Snapshot) yield(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var blocker, waiter uint32
+	var blockers []uint32
 	rows, _ := s.holder.Query(ctx, blockersQuery)
 	_, err := pgx.ForEachRow(rows, []any{&blocker, &waiter}, func() error {
 		cause := fmt.Errorf("%w to process %d, which waited for a lock", ErrInterrupted, waiter)
@@ -57,7 +58,11 @@ func (s *Snapshot) yield(ctx context.Context) error {
 		if cancel := s.reading[blocker]; cancel != nil {
 			cancel(cause)
 		}
+		blockers = append(blockers, blocker)
 		return nil
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return s.evict(ctx, blockers)
 }

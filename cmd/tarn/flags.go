@@ -20,6 +20,7 @@ type flags struct {
 	Doctor   doctorCommand   `cmd:"" help:"Check the source and the lake, and list every problem with its fix."`
 	Verify   verifyCommand   `cmd:"" help:"Prove the lake equal to the source while writes go on."`
 	Backfill backfillCommand `cmd:"" help:"Copy tables again and swap them in."`
+	Worker   workerCommand   `cmd:"" help:"Read one share of a copy that a sync or backfill with --share coordinates."`
 	Compact  compactCommand  `cmd:"" help:"Run upkeep to the end now, leaving no delete files."`
 	Reset    resetCommand    `cmd:"" help:"After a lost slot: make a new one and have every table copied again."`
 	Teardown teardownCommand `cmd:"" help:"Drop the slot, and the publication if tarn made it. The lake stays."`
@@ -67,6 +68,9 @@ type flags struct {
 	CopyWorkers int    `group:"Resources" placeholder:"N" help:"Connections that copies may use (default: up to 4, by cores and memory)."`
 	CopyRate    rate   `group:"Resources" placeholder:"SIZE" help:"Most that copies read a second, such as 10MiB (default: no limit)."`
 
+	Share        string        `group:"Shared copies" placeholder:"NAME" help:"Leave the reading of this run's copies to the workers that are given this name."`
+	ShareTimeout time.Duration `group:"Shared copies" placeholder:"DURATION" help:"How long a worker waits for a plan, and the coordinator for a delivery before it reads too (default: 10m)."`
+
 	Listen    string `group:"Monitoring" placeholder:"HOST:PORT" help:"Serve /metrics, /healthz and /readyz here during sync."`
 	LogFormat string `group:"Monitoring" enum:"text,json" default:"text" placeholder:"text|json" help:"Form of log lines (default: text)."`
 	LogLevel  string `group:"Monitoring" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: info)."`
@@ -85,6 +89,7 @@ func (f *flags) config(log *slog.Logger) pipeline.Config {
 
 		CommitInterval: f.CommitInterval, TargetFileSize: int64(f.TargetFileSize), Memory: int64(f.Memory),
 		CopyWorkers: f.CopyWorkers, CopyRate: int64(f.CopyRate), DecodingWorkMem: int64(f.DecodingWorkMem),
+		Share: f.Share, ShareTimeout: f.ShareTimeout,
 
 		Retain: time.Duration(f.Retain), Grace: time.Duration(f.Grace), PurgeAfter: time.Duration(f.PurgeAfter),
 		FormatVersion: f.FormatVersion, CacheSize: int64(f.CacheSize),

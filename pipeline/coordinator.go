@@ -1,0 +1,276 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tarn/manifests"
+	"tarn/snapshot"
+	"tarn/source"
+	"tarn/store"
+)
+
+type taskState int
+
+const (
+	offered    taskState = iota // to the workers
+	handedBack                  // and waiting for one of the coordinator's connections
+	taken                       // delivered, or read by the coordinator
+)
+
+// coordinator has workers do one snapshot's reads. It belongs to one goroutine.
+type coordinator struct {
+	*session
+	sharing manifests.Sharing
+	shared  *sharedCopy
+	snap    *snapshot.Snapshot
+
+	board  board
+	id     string
+	plan   plan
+	parts  []*sharedPart
+	states []taskState // of the plan's tasks
+
+	deliveredAt time.Time
+	takingOver  bool
+	ownReads    int
+	ownEnded    chan *sharedPart
+}
+
+// sharedPart is the progress of one partRead. It fails by having its context cancelled.
+type sharedPart struct {
+	read              *partRead
+	ctx               context.Context
+	cancel            context.CancelCauseFunc
+	missing, ownReads int // tasks
+	finished          bool
+}
+
+// coordinate takes the place of Snapshot.Read. It reports false, with no read finished, if the plan is too large.
+func (c *coordinator) coordinate(ctx context.Context, snap *snapshot.Snapshot, reads []*partRead) bool {
+	c.snap = snap
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	loan, err := c.snap.Lend(ctx)
+	if err != nil {
+		cancel(err)
+	}
+	stopWatching := c.snap.Watch(ctx, cancel)
+	encoded := c.divide(ctx, loan, reads)
+	if len(encoded) > maxPlanBytes {
+		stopWatching()
+		c.log.Warn("too many tables for one plan, so this process copies them alone", "plan_bytes", len(encoded))
+		return false
+	}
+	// Parts that have failed already are withdrawn first, so that no worker thinks this plan the last.
+	if c.settle(ctx) {
+		if err := store.PutBytes(ctx, c.store, c.board.plan(c.id), encoded); err != nil {
+			cancel(err)
+		}
+		c.log.Info("waiting for workers", "share", c.sharing.Name, "tasks", len(c.plan.Tasks))
+		c.supervise(ctx, cancel)
+	}
+	stopWatching()
+	// Workers find out from the source too that the plan is over, and the next leader removes what is left.
+	_ = c.store.Delete(c.ctx, c.board.plan(c.id))
+	if err := c.snap.Recall(ctx); err != nil {
+		c.log.Warn("cannot make sure that no worker still holds the snapshot", "error", err)
+	}
+	return true
+}
+
+// divide makes the plan.
+func (c *coordinator) divide(ctx context.Context, loan snapshot.Loan, reads []*partRead) (encoded []byte) {
+	c.plan = plan{Format: planFormat, Share: c.sharing.Name, Snapshot: loan, FileSize: c.config.TargetFileSize}
+	tables := map[source.Name]int{}
+	for i, division := range c.snap.Divide(ctx, jobsOf(reads)) {
+		part := &sharedPart{read: reads[i], missing: len(division.Tasks)}
+		part.ctx, part.cancel = context.WithCancelCause(ctx) //nolint:fatcontext // each part has its own
+		if division.Err != nil {
+			part.cancel(division.Err)
+		}
+		c.parts = append(c.parts, part)
+		c.plan.add(reads[i], division.Tasks, tables)
+	}
+	encoded, _ = json.Marshal(c.plan) // plain data cannot fail
+	c.id, c.states = planID(encoded), make([]taskState, len(c.plan.Tasks))
+	return encoded
+}
+
+// supervise returns when every part has finished.
+func (c *coordinator) supervise(ctx context.Context, giveUp context.CancelCauseFunc) {
+	// Each look lists all deliveries, a thousand to a request.
+	ticker := time.NewTicker(250*time.Millisecond + time.Duration(len(c.plan.Tasks))*time.Millisecond/2)
+	defer ticker.Stop()
+	c.ownEnded = make(chan *sharedPart)
+	if !c.shared.deserted.Load() {
+		c.deliveredAt = time.Now()
+	}
+	for ended := ctx.Done(); c.settle(ctx); {
+		select {
+		case part := <-c.ownEnded:
+			c.ownReads, part.ownReads, part.missing = c.ownReads-1, part.ownReads-1, part.missing-1
+		case <-ticker.C:
+			if err := c.collect(ctx); err != nil {
+				giveUp(err)
+			}
+		case <-ended:
+			ended = nil
+		}
+		if err := c.takeOver(ctx); err != nil {
+			giveUp(err)
+		}
+	}
+}
+
+// settle finishes the parts that are whole or have failed, and reports whether any other is left.
+func (c *coordinator) settle(ctx context.Context) (more bool) {
+	for i, part := range c.parts {
+		if part.finished {
+			continue
+		}
+		if part.read.job.Cancel.Err() != nil {
+			part.cancel(context.Canceled)
+		}
+		err := context.Cause(part.ctx)
+		if part.ownReads > 0 || err == nil && part.missing > 0 {
+			more = true
+			continue
+		}
+		if err != nil && ctx.Err() == nil {
+			// Without it workers only do needless work, or leave early.
+			_ = store.PutBytes(ctx, c.store, c.board.withdrawal(c.id, i), nil)
+		}
+		part.finished = true
+		part.cancel(nil)
+		part.read.job.Finish(err)
+	}
+	return more
+}
+
+// collect adopts the pieces that have been delivered since the last call.
+func (c *coordinator) collect(ctx context.Context) error {
+	numbers, objects := []int{}, []store.Object{}
+	for object, err := range c.store.List(ctx, c.board.deliveries(c.id)) {
+		if err != nil {
+			return err
+		}
+		if n, ok := taskOf(object.Key); ok && n < len(c.states) && c.states[n] == offered && c.partOf(n) != nil {
+			numbers, objects = append(numbers, n), append(objects, object)
+		}
+	}
+	var group errgroup.Group
+	group.SetLimit(storeRequests)
+	for i, n := range numbers {
+		group.Go(func() (err error) {
+			c.states[n], err = c.adopt(c.plan.Tasks[n], objects[i])
+			if err != nil {
+				c.parts[c.plan.Tasks[n].Part].cancel(err)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	for _, n := range numbers {
+		if c.states[n] == taken {
+			c.parts[c.plan.Tasks[n].Part].missing--
+			c.deliveredAt, c.takingOver = time.Now(), false
+			c.shared.deserted.Store(false)
+		}
+	}
+	return nil
+}
+
+// taskOf is the inverse of board.delivery.
+func taskOf(key string) (int, bool) {
+	n, err := strconv.Atoi(strings.TrimSuffix(path.Base(key), ".json"))
+	return n, err == nil && n >= 0 && path.Base(key) == strconv.Itoa(n)+".json"
+}
+
+// partOf returns the part of a task, unless that has ended.
+func (c *coordinator) partOf(task int) *sharedPart {
+	if part := c.parts[c.plan.Tasks[task].Part]; part.ctx.Err() == nil {
+		return part
+	}
+	return nil
+}
+
+func (c *coordinator) adopt(task planTask, object store.Object) (taskState, error) {
+	part, name := c.parts[task.Part], c.plan.table(task).Name.String()
+	var encoded []byte
+	var err error
+	if object.Size <= maxPlanBytes {
+		if encoded, err = c.store.Get(part.ctx, object.Key); err != nil {
+			return offered, err
+		}
+	}
+	d, err := c.plan.decodeDelivery(task, encoded)
+	if err != nil {
+		c.log.Warn("a delivery is damaged, so this process reads its blocks", "table", name, "error", err)
+		return handedBack, nil
+	} else if d.HandedBack != "" {
+		c.log.Info("a task was handed back", "table", name, "cause", d.HandedBack)
+		return handedBack, nil
+	}
+	progress := part.read.job.Progress
+	progress.Blocks.Add(int64(task.To - task.From))
+	for _, file := range d.Files {
+		progress.Rows.Add(file.Rows)
+	}
+	return taken, part.read.record(part.ctx, d.piece)
+}
+
+// takeOver starts on the tasks that were handed back, and on any other while the workers are overdue. It goes from
+// the last task and takes no more than it can read at once, so that a worker that turns up finds the rest.
+func (c *coordinator) takeOver(ctx context.Context) error {
+	overdue := time.Since(c.deliveredAt) > c.sharing.Timeout
+	for n, state := range slices.Backward(c.states) {
+		if c.ownReads == c.config.CopyWorkers {
+			break
+		}
+		if state == taken || state == offered && !overdue || c.partOf(n) == nil {
+			continue
+		}
+		if state == offered {
+			c.announceTakeover()
+			claim, _ := json.Marshal(delivery{HandedBack: "the workers are overdue"}) // plain data cannot fail
+			if err := c.store.Create(ctx, c.board.delivery(c.id, n), claim); errors.Is(err, fs.ErrExist) {
+				return nil // a worker is back
+			} else if err != nil {
+				return fmt.Errorf("take over a task: %w", err)
+			}
+		}
+		c.readItself(n)
+	}
+	return nil
+}
+
+func (c *coordinator) announceTakeover() {
+	if c.shared.deserted.Store(true); !c.takingOver {
+		c.takingOver = true
+		c.log.Warn("no worker has delivered within --share-timeout, so this process reads what is missing",
+			"share", c.sharing.Name, "timeout", c.sharing.Timeout)
+	}
+}
+
+func (c *coordinator) readItself(n int) {
+	task := c.plan.Tasks[n]
+	part := c.parts[task.Part]
+	c.states[n], c.ownReads, part.ownReads = taken, c.ownReads+1, part.ownReads+1
+	go func() { // supervise waits for it
+		if err := c.snap.ReadTask(part.ctx, &part.read.job, task.Task); err != nil {
+			part.cancel(err)
+		}
+		c.ownEnded <- part
+	}()
+}
