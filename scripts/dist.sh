@@ -11,19 +11,24 @@ export SOURCE_DATE_EPOCH LC_ALL=C
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-# Modes come from here, and not from the umask of whoever made the checkout.
-copy() { cp -R "$@" && chmod -R u=rwX,go=rX "${!#}"; }
+# copy FROM TO [PATH...] takes only what git tracks, so that no stray file of secrets is shipped, and sets the modes.
+copy() {
+    mkdir -p "$2"
+    (cd "$1" && git ls-files -z -- "${@:3}" | xargs -0 cp --parents --target-directory "$2")
+    chmod -R u=rwX,go=rX "$2"
+}
 
 archive() {
     local name=tarn-$version-$1
-    mkdir "$stage/$name"
-    copy "dist/$1/tarn" README.md docs deploy cmd/tarn/completion "$stage/$name"
+    copy . "$stage/$name" README.md docs deploy
+    copy cmd/tarn/completion "$stage/$name/completion"
+    install "dist/$1/tarn" "$stage/$name"
     tar --create --directory "$stage" --sort=name --mtime="@$SOURCE_DATE_EPOCH" --owner=0 --group=0 --numeric-owner \
         "$name" | gzip --no-name >"dist/$name.tar.gz"
 }
 
 deb() {
-    local root=$stage/deb-$1 ordered
+    local root=$stage/deb-$1 ordered bytes
     # To dpkg, 1.2.0+3.gabc comes after 1.2.0, and 1.2.0~rc1 before it.
     ordered=$(sed -E 's/-([0-9]+)-g/+\1.g/; s/-dirty/+dirty/; s/-/~/g' <<<"$version")
     copy deploy/debian "$root"
@@ -32,10 +37,9 @@ deb() {
     install -D -m 644 cmd/tarn/completion/tarn.bash "$root/usr/share/bash-completion/completions/tarn"
     install -D -m 644 cmd/tarn/completion/tarn.zsh "$root/usr/share/zsh/vendor-completions/_tarn"
     install -D -m 644 cmd/tarn/completion/tarn.fish "$root/usr/share/fish/vendor_completions.d/tarn.fish"
-    mkdir -p "$root/usr/share/doc/tarn"
-    copy README.md docs "$root/usr/share/doc/tarn"
-    sed -i "s/@VERSION@/$ordered/; s/@ARCH@/$1/; s/@SIZE@/$(du -sk --apparent-size "$root" | cut -f1)/" \
-        "$root/DEBIAN/control"
+    copy . "$root/usr/share/doc/tarn" README.md docs
+    bytes=$(find "$root" -type f -exec cat {} + | wc -c)
+    sed -i "s/@VERSION@/$ordered/; s/@ARCH@/$1/; s/@SIZE@/$((bytes / 1024))/" "$root/DEBIAN/control"
     find "$root" -exec touch --date="@$SOURCE_DATE_EPOCH" {} +
     dpkg-deb --root-owner-group -Zgzip -z6 --build "$root" "dist/tarn_${ordered}_$1.deb"
 }
