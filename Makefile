@@ -13,7 +13,7 @@ PYTHON_SOURCE = $(shell git ls-files '*.py' ':!*testdata/*' ':!*test_*.py' ':!*_
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || \
 	echo "v0.0.0-$$(git rev-list --count HEAD)-g$$(git describe --always --dirty --exclude '*')")
 COMMIT ?= $(shell git rev-parse HEAD)
-GO_BUILD = go build -trimpath -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
+GO_BUILD = go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
 TARGETS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
 .PHONY: build tools test soak trino accept lint alerts bench demo reference dist packages kubernetes
