@@ -1,0 +1,143 @@
+package model
+
+import (
+	"fmt"
+	"hash/crc32"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"tarn/pipeline"
+	"tarn/sink"
+	"tarn/wal"
+)
+
+// contents is a table as text, with its rows in order.
+type contents struct{ columns, rows []string }
+
+const null = "∅"
+
+func abridge(value string) string {
+	if len(value) <= 40 {
+		return value
+	}
+	return fmt.Sprintf("%.8s…%d:%x", value, len(value), crc32.ChecksumIEEE([]byte(value)))
+}
+
+// judge holds the lake to the model.
+type judge struct {
+	versionsDone, checkpointsDone int
+	readings                      map[*object]reading
+	// excused holds the tables that have had a reason to leave the cut since the lake last settled.
+	excused map[string]bool
+}
+
+func (w *world) excuse(names ...string) {
+	if w.excused == nil {
+		w.excused = map[string]bool{}
+	}
+	for _, name := range names {
+		w.excused[name] = true
+	}
+}
+
+// review judges all that was written since the last.
+func (w *world) review() {
+	// In this order, since the slot follows the checkpoints and those follow the commits.
+	confirmed := w.query(w.db.Conn.PgConn(),
+		"SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = '"+pipeline.DefaultSlot+"'")
+	versions, checkpoints, now := w.archive.soFar()
+	w.locateCommits()
+	acknowledged, err := wal.ParseLSN(confirmed[0])
+	require.NoError(w, err)
+	require.LessOrEqual(w, acknowledged, checkpoints[len(checkpoints)-1].LSN, "the slot is ahead of the checkpoint")
+
+	for _, version := range versions[w.versionsDone:] {
+		r, name := w.read(version), path.Base(path.Dir(path.Dir(version.url)))
+		w.requireEqual(r.contents, name, r.lsn, version.url)
+		w.tally.add("table versions", 1)
+	}
+	// The last of those before has stayed the latest for some time.
+	for i := max(w.checkpointsDone-1, 0); i < len(checkpoints); i++ {
+		if i+1 < len(checkpoints) {
+			require.LessOrEqual(w, checkpoints[i].LSN, checkpoints[i+1].LSN, "a checkpoint goes back")
+			w.judgeCheckpoint(checkpoints[i], checkpoints[i+1].at, i >= w.checkpointsDone)
+		} else {
+			w.judgeCheckpoint(checkpoints[i], now, i >= w.checkpointsDone)
+		}
+	}
+	w.tally.add("checkpoints", len(checkpoints)-w.checkpointsDone)
+	w.versionsDone, w.checkpointsDone = len(versions), len(checkpoints)
+}
+
+// judgeCheckpoint takes one that was the latest until some write.
+func (w *world) judgeCheckpoint(c *checkpoint, until int, isNew bool) {
+	where := fmt.Sprint("checkpoint ", c.Sequence)
+	for _, e := range c.Tables {
+		if e.State != pipeline.Live {
+			_, exists := w.stateAt(c.LSN).tables[e.Table]
+			require.True(w, !isNew || !exists || w.excused[e.Table], "%s: %s has left the cut for no cause: %s",
+				where, e.Table, e.Reason)
+			continue
+		}
+		version := w.archive.held(e.Location, c.at, until)
+		require.NotNil(w, version, "%s names %s, which was not there", where, e.Location)
+		r := w.read(version)
+		for _, url := range r.files {
+			require.NotNil(w, w.archive.held(url, c.at, until), "%s needs %s, which was not there", where, url)
+		}
+		require.LessOrEqual(w, r.lsn, c.LSN, "%s names a later version, %s", where, e.Location)
+		w.requireEqual(r.contents, e.Table, c.LSN, where)
+	}
+}
+
+func (w *world) requireEqual(lake contents, name string, position wal.LSN, where string) {
+	state := w.stateAt(position)
+	want, exists := state.tables[name]
+	if exists && slices.Equal(want.columns, lake.columns) && slices.Equal(want.rows, lake.rows) {
+		return
+	}
+	require.FailNow(w, fmt.Sprintf("%s: %s differs at %s, after transaction %s", where, name, position, state.xid),
+		"the source has %v and the lake %v\n%s", want.columns, lake.columns, surplus(want.rows, lake.rows))
+}
+
+func surplus(source, lake []string) string {
+	counts := map[string]int{}
+	for _, row := range source {
+		counts[row]--
+	}
+	for _, row := range lake {
+		counts[row]++
+	}
+	var lines []string
+	for row, count := range counts {
+		if count != 0 {
+			lines = append(lines, fmt.Sprintf("%s: %+d in the lake", row, count))
+		}
+	}
+	slices.Sort(lines)
+	return strings.Join(lines[:min(len(lines), 20)], "\n")
+}
+
+// requireNoHiddenFault looks for a wrong table that was mended by another copy while it had an excuse. The stream may
+// name a row that the lake lacks only after a migration, or in a copy that has read under two snapshots.
+func (w *world) requireNoHiddenFault() {
+	log := w.journal.String()
+	if !slices.ContainsFunc([]string{"ALTER T", "resuming a copy", "will go on later"}, func(cause string) bool {
+		return strings.Contains(log, cause)
+	}) {
+		require.NotContains(w, log, sink.ErrRowMissing.Error())
+	}
+	for what, line := range map[string]string{
+		"copies": "msg=copying", "resumed copies": "resuming a copy", "rewrites in the background": "rewriting files",
+		"schema changes without a copy": "following a schema change", "collections": "removed old files",
+	} {
+		w.tally.add(what, strings.Count(log, line))
+	}
+	streamed, err := strconv.Atoi(w.query(w.db.Conn.PgConn(), "SELECT sum(stream_txns) FROM pg_stat_replication_slots")[0])
+	require.NoError(w, err)
+	w.tally.add("streamed transactions", streamed)
+}

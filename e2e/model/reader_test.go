@@ -1,0 +1,117 @@
+package model
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	iceio "github.com/apache/iceberg-go/io"
+	icetable "github.com/apache/iceberg-go/table"
+	"github.com/stretchr/testify/require"
+
+	"tarn/wal"
+)
+
+// reading is a version of a table as iceberg-go reads it.
+type reading struct {
+	contents
+	lsn   wal.LSN
+	files []string
+}
+
+// moment is the lake as one write left it.
+type moment struct {
+	archive *archive
+	at      int
+
+	mu     sync.Mutex
+	opened []string
+}
+
+func (m *moment) Open(url string) (iceio.File, error) {
+	o := m.archive.held(url, m.at, m.at)
+	if o == nil {
+		return nil, &fs.PathError{Op: "open", Path: url, Err: fs.ErrNotExist}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.opened = append(m.opened, url)
+	file := iceio.NewMemFS()
+	if err := file.WriteFile("file", o.data); err != nil {
+		return nil, err
+	}
+	return file.Open("file")
+}
+
+func (*moment) Remove(string) error { return errors.ErrUnsupported }
+
+func (w *world) read(version *object) reading {
+	if r, done := w.readings[version]; done {
+		return r
+	}
+	lake := &moment{archive: w.archive, at: version.from}
+	table, err := icetable.NewFromLocation(w.Context(), []string{"public", "table"}, version.url,
+		func(context.Context) (iceio.IO, error) { return lake, nil }, nil)
+	require.NoError(w, err, version.url)
+	var r reading
+	r.lsn, err = wal.ParseLSN(table.Properties()["tarn.lsn"])
+	require.NoError(w, err, version.url)
+	for _, field := range table.Schema().Fields() {
+		if !strings.HasPrefix(field.Name, "_tarn_") {
+			r.columns = append(r.columns, field.Name)
+		}
+	}
+	_, records, err := table.Scan(icetable.WithMaxConcurrency(1)).ToArrowRecords(w.Context())
+	require.NoError(w, err, version.url)
+	for record, err := range records {
+		require.NoError(w, err, version.url)
+		for row := range int(record.NumRows()) {
+			r.rows = append(r.rows, w.line(record, row, r.columns))
+		}
+	}
+	slices.Sort(r.rows)
+	if r.files = lake.opened; w.readings == nil {
+		w.readings = map[*object]reading{}
+	}
+	w.readings[version] = r
+	return r
+}
+
+// line gives a row in PostgreSQL's text.
+func (w *world) line(record arrow.RecordBatch, row int, columns []string) string {
+	var exact map[string]string
+	if encoded := cell(record, row, "_tarn_exact"); encoded != null {
+		require.NoError(w, json.Unmarshal([]byte(encoded), &exact))
+	}
+	values := make([]string, len(columns))
+	for i, name := range columns {
+		value, misfit := exact[name]
+		if delete(exact, name); !misfit {
+			value = cell(record, row, name)
+		}
+		values[i] = abridge(value)
+	}
+	require.Empty(w, exact, "_tarn_exact names what is no column")
+	return strings.Join(values, "|")
+}
+
+func cell(record arrow.RecordBatch, row int, name string) string {
+	at := record.Schema().FieldIndices(name)
+	if at == nil || record.Column(at[0]).IsNull(row) {
+		return null
+	}
+	switch column := record.Column(at[0]).(type) {
+	case *array.Decimal128:
+		return column.Value(row).ToString(column.DataType().(*arrow.Decimal128Type).Scale)
+	case *array.List:
+		return strings.NewReplacer("[", "{", "]", "}", "null", "NULL", "\n", "", " ", "").Replace(column.ValueStr(row))
+	default:
+		return column.ValueStr(row)
+	}
+}

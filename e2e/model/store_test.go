@@ -1,0 +1,126 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"sync"
+
+	"tarn/store"
+)
+
+var errDead = errors.New("the process is dead")
+
+// fate is what befalls a process at one of its store calls.
+type fate int
+
+const (
+	spared fate = iota
+	diesBefore
+	diesAfter
+	freezes
+)
+
+// processStore is one process's way to the lake.
+type processStore struct {
+	*archive
+	// befall is told of each fate as it strikes.
+	befall func(fate)
+
+	mu     sync.Mutex
+	calls  int
+	fate   fate
+	fateAt int
+	dead   bool
+	thawed chan struct{} // set while it is frozen
+	// zombie is set once it has frozen. Its calls then go on although it has been told that it no longer leads.
+	zombie bool
+}
+
+func (s *processStore) doom(f fate, after int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fate, s.fateAt = f, s.calls+1+after
+}
+
+// spare thaws it too.
+func (s *processStore) spare() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fate = spared; s.thawed != nil {
+		close(s.thawed)
+		s.thawed = nil
+	}
+}
+
+func (s *processStore) state() (calls int, dead, frozen bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.calls, s.dead, s.thawed != nil
+}
+
+func (s *processStore) do(ctx context.Context, call func(context.Context) error) error {
+	s.mu.Lock()
+	strikes := spared
+	if s.calls++; s.calls == s.fateAt && !s.dead {
+		strikes = s.fate
+	}
+	if strikes == freezes && s.thawed == nil {
+		s.thawed, s.zombie = make(chan struct{}), true
+	}
+	if s.zombie {
+		ctx = context.WithoutCancel(ctx)
+	}
+	s.dead = s.dead || strikes == diesBefore || strikes == diesAfter
+	dead, thawed := s.dead, s.thawed
+	s.mu.Unlock()
+
+	if strikes == diesAfter {
+		_ = call(ctx) // nobody is left to hear of it
+	}
+	if strikes != spared {
+		s.befall(strikes)
+	}
+	if dead {
+		return errDead
+	}
+	if thawed != nil {
+		<-thawed
+	}
+	return call(ctx)
+}
+
+func (s *processStore) Get(ctx context.Context, key string) (data []byte, err error) {
+	err = s.do(ctx, func(ctx context.Context) error { data, err = s.archive.Get(ctx, key); return err })
+	return data, err
+}
+
+func (s *processStore) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.archive.ReadAt(ctx, key, p, offset) })
+}
+
+func (s *processStore) Size(ctx context.Context, key string) (size int64, err error) {
+	err = s.do(ctx, func(ctx context.Context) error { size, err = s.archive.Size(ctx, key); return err })
+	return size, err
+}
+
+func (s *processStore) Put(ctx context.Context, key string, body *io.SectionReader) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.archive.Put(ctx, key, body) })
+}
+
+func (s *processStore) Create(ctx context.Context, key string, data []byte) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.archive.Create(ctx, key, data) })
+}
+
+func (s *processStore) Delete(ctx context.Context, key string) error {
+	return s.do(ctx, func(ctx context.Context) error { return s.archive.Delete(ctx, key) })
+}
+
+func (s *processStore) List(ctx context.Context, folder string) iter.Seq2[store.Object, error] {
+	var objects iter.Seq2[store.Object, error]
+	if err := s.do(ctx, func(ctx context.Context) error { objects = s.archive.List(ctx, folder); return nil }); err != nil {
+		return func(yield func(store.Object, error) bool) { yield(store.Object{}, err) }
+	}
+	return objects
+}
