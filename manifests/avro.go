@@ -9,6 +9,8 @@ import (
 	"github.com/klauspost/compress/flate"
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/ocf"
+
+	"tarn/internal/seal"
 )
 
 // avroSchemas compiles each schema once, and only in a process that commits.
@@ -25,13 +27,20 @@ func (s *avroSchemas) compile(text string) (*avro.Schema, error) {
 	return schema, err
 }
 
-// encodeAvro returns an Avro container file.
+const (
+	checksumKey = "tarn.checksum"
+	// avroMarker is that key in an Avro header, and the length of its value. Avro's deflate codec has no checksum.
+	avroMarker = checksumKey + "\x10"
+)
+
+// encodeAvro returns an Avro container file, and adds its checksum to header.
 func encodeAvro[T any](schemas *avroSchemas, text string, header map[string][]byte, records []T) ([]byte, error) {
 	schema, err := schemas.compile(text)
 	if err != nil {
 		return nil, err
 	}
 	var file bytes.Buffer
+	header[checksumKey] = []byte(seal.Blank)
 	w, err := ocf.NewWriter(&file, schema, ocf.WithMetadata(header), ocf.WithCodec(deflate{ocf.DeflateCodec(0)}))
 	if err != nil {
 		return nil, err
@@ -42,6 +51,7 @@ func encodeAvro[T any](schemas *avroSchemas, text string, header map[string][]by
 		}
 	}
 	err = w.Close()
+	seal.Fill(file.Bytes(), avroMarker)
 	return file.Bytes(), err
 }
 

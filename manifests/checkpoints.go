@@ -2,7 +2,6 @@ package manifests
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/seal"
 	"tarn/store"
 )
 
@@ -94,7 +94,7 @@ func (c *Checkpoints) Write(ctx context.Context, next *Checkpoint) error {
 	if next.Time.Before(c.time) {
 		next.Time = c.time
 	}
-	data, err := json.Marshal(next)
+	data, err := seal.JSON(next)
 	if err != nil {
 		return fmt.Errorf("encode checkpoint: %w", err)
 	}
@@ -155,6 +155,10 @@ func (c *Checkpoints) read(ctx context.Context, sequence uint64) (*Checkpoint, e
 		return nil, fmt.Errorf("read checkpoint: %w", err)
 	}
 	checkpoint, err := decodeCheckpoint(data, sequence)
+	// A newer format may be sealed in another way, but a broken seal may be why this one looks newer.
+	if errSeal := seal.CheckJSON(data); errors.Is(errSeal, seal.ErrBroken) || err == nil {
+		err = errSeal
+	}
 	if errors.Is(err, errNewerFormat) {
 		return nil, fault.Operator.Errorf("%s has the %w, and this tarn reads format %d: upgrade tarn",
 			c.lake.store.URL(key), err, checkpointFormat)

@@ -2,7 +2,6 @@ package manifests
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -57,7 +56,7 @@ type proposal struct {
 //
 // After another error the commit may have happened. Trying again is safe: it succeeds or gives ErrConflict.
 func (t *Table) Commit(ctx context.Context, c Commit) error {
-	if err := t.load(ctx); err != nil {
+	if err := t.Load(ctx); err != nil {
 		return err
 	}
 	p, err := t.propose(c)
@@ -122,15 +121,11 @@ func (t *Table) needsIDs(p *proposal) bool {
 }
 
 // publish makes next the table's version, unless the table has moved on.
-func (t *Table) publish(ctx context.Context, next *metadata) error {
-	data, err := json.Marshal(next)
-	if err != nil {
-		return fmt.Errorf("encode the metadata of table %s: %w", t.folder, err)
-	}
+func (t *Table) publish(ctx context.Context, next *metadata) (err error) {
 	if t.lake.catalog != nil {
-		err = t.commitToCatalog(ctx, next, data)
+		err = t.commitToCatalog(ctx, next)
 	} else {
-		err = t.createVersion(ctx, next, data)
+		err = t.createVersion(ctx, next)
 	}
 	t.unsure = err != nil
 	return err

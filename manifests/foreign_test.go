@@ -67,10 +67,10 @@ func TestAFreshCopyReplacesEqualityDeletes(t *testing.T) {
 	records, _, err := readRecords[entryRecord](t.Context(), r.table, lines[1])
 	require.NoError(t, err)
 	records[0].File.Content = 2
-	manifest, err := encodeAvro(r.lake.schemas, entrySchema(2, []byte("[]")), nil, records)
+	manifest, err := encodeAvro(r.lake.schemas, entrySchema(2, []byte("[]")), map[string][]byte{}, records)
 	require.NoError(t, err)
 	lines[1].Length = int64(len(manifest))
-	list, err := encodeAvro(r.lake.schemas, listSchema(2), nil, lines)
+	list, err := encodeAvro(r.lake.schemas, listSchema(2), map[string][]byte{}, lines)
 	require.NoError(t, err)
 	edited := map[string][]byte{lines[1].Path: manifest, r.table.metadata.snapshot().ManifestList: list}
 	for location, data := range edited {

@@ -37,7 +37,7 @@ func (r *listRecord) count(s status, rows int64) {
 // Files returns the live files of the main branch: the data files in the order of their commits, then the delete
 // files. Only the first call reads the store. The slices inside each File are shared and must not be changed.
 func (t *Table) Files(ctx context.Context) ([]File, error) {
-	if err := t.load(ctx); err != nil {
+	if err := t.Load(ctx); err != nil {
 		return nil, err
 	}
 	var entries []*entry
@@ -64,8 +64,8 @@ func (t *Table) Files(ctx context.Context) ([]File, error) {
 	return files, nil
 }
 
-// load reads the manifests of the current snapshot, once.
-func (t *Table) load(ctx context.Context) error {
+// Load reads the manifests of the current snapshot, once. It fails if a Commit would for their damage.
+func (t *Table) Load(ctx context.Context) error {
 	current := t.metadata.snapshot()
 	if t.loaded || current == nil {
 		return nil

@@ -96,9 +96,14 @@ func newMetadata(location string) *metadata {
 	}
 }
 
+var errNewerTable = errors.New("tarn writes format versions 2 and 3")
+
 func decodeMetadata(data []byte) (*metadata, error) {
 	var m metadata
-	if err := json.Unmarshal(data, &m); err != nil {
+	// The other fields may have other types in a newer format, and are passed over if so.
+	if err := json.Unmarshal(data, &m); m.FormatVersion > lineageFormat {
+		return nil, fmt.Errorf("%w, and it has %d", errNewerTable, m.FormatVersion)
+	} else if err != nil {
 		return nil, err
 	}
 	m.CurrentSnapshotID = max(0, m.CurrentSnapshotID) // Java writes -1 for none
@@ -118,7 +123,21 @@ func decodeMetadata(data []byte) (*metadata, error) {
 	case m.spec(m.DefaultSpecID) == nil:
 		return nil, fmt.Errorf("its default spec %d is missing", m.DefaultSpecID)
 	}
-	return &m, nil
+	return &m, m.checkCounters()
+}
+
+// checkCounters refuses what the specification rules out and the next commit would build on. Deletes with too low a
+// sequence number would apply to nothing.
+func (m *metadata) checkCounters() error {
+	for _, s := range m.Snapshots {
+		if s.SequenceNumber > m.LastSequenceNumber {
+			return fmt.Errorf("snapshot %d is past its last sequence number", s.ID)
+		}
+		if m.NextRowID != nil && inherit(s.FirstRowID, 0)+inherit(s.AddedRows, 0) > *m.NextRowID {
+			return fmt.Errorf("snapshot %d is past its next row id", s.ID)
+		}
+	}
+	return nil
 }
 
 // schema returns the current schema, or nil before the first commit.

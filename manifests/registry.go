@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -43,9 +44,13 @@ func (t *Table) readFromCatalog(ctx context.Context, known string) error {
 	return t.adopt(version)
 }
 
-func (t *Table) commitToCatalog(ctx context.Context, next *metadata, data []byte) error {
+func (t *Table) commitToCatalog(ctx context.Context, next *metadata) error {
 	if t.lake.readOnly {
 		return fmt.Errorf("commit table %s: the catalog was opened for reading", t.folder)
+	}
+	data, err := json.Marshal(next)
+	if err != nil {
+		return fmt.Errorf("encode the metadata of table %s: %w", t.folder, err)
 	}
 	version, err := t.lake.catalog.Commit(ctx, t.name, t.current, data)
 	if err != nil {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"strings"
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/seal"
 	"tarn/store"
 )
 
@@ -55,6 +57,7 @@ func (t *Table) Properties() map[string]string {
 	properties := maps.Clone(t.metadata.Properties)
 	delete(properties, snapshotProperty)
 	delete(properties, columnsProperty)
+	delete(properties, checksumKey)
 	return properties
 }
 
@@ -88,7 +91,10 @@ func (t *Table) adopt(version Version) error {
 
 func (t *Table) decode(version Version) (*metadata, error) {
 	m, err := decodeMetadata(version.Metadata)
-	if err != nil {
+	if errors.Is(err, errNewerTable) {
+		return nil, fault.Operator.Errorf("%s cannot be used (%w): upgrade tarn, or remove the folder %s and run "+
+			"`tarn reset --yes` to copy the tables again", version.Location, err, t.lake.store.URL(t.folder))
+	} else if err != nil {
 		return nil, t.unusable(version.Location, err)
 	}
 	_, err = t.keyOf(m.Location)
@@ -109,7 +115,21 @@ func (t *Table) read(ctx context.Context, location string) ([]byte, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("read table %s: %w", t.folder, err)
 	}
+	if err := t.checkSeal(key, data); err != nil {
+		return nil, t.unusable(location, err)
+	}
 	return data, nil
+}
+
+// checkSeal passes the files of other engines.
+func (t *Table) checkSeal(key string, data []byte) error {
+	if strings.HasSuffix(key, ownSuffix) {
+		return seal.Check(data, avroMarker)
+	}
+	if err := seal.Check(data, versionMarker(t.versionOf(key))); errors.Is(err, seal.ErrBroken) {
+		return err
+	}
+	return nil
 }
 
 func (t *Table) readLocation(ctx context.Context, location string) (Version, error) {

@@ -52,7 +52,7 @@ func TestStoreCallsAreTheGoldenOnes(t *testing.T) {
 }
 
 func TestTheNewestVersionIsFoundWhateverTheHintSays(t *testing.T) {
-	for _, hint := range []string{"missing", "1", "2\n", "", "0", "-1", "v3", "99999999999999999999"} {
+	for _, hint := range []string{"missing", "1", "2\n", "", "0", "-1", "v3", "7", "99999999999999999999"} {
 		s := folderStore(t)
 		writer := open(t, s, "")
 		commit(t, writer)

@@ -1,7 +1,9 @@
 package manifests
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +12,7 @@ import (
 	"strings"
 
 	"tarn/fault"
+	"tarn/internal/seal"
 	"tarn/store"
 )
 
@@ -85,7 +88,8 @@ func (t *Table) readNewest(ctx context.Context, known string) (_ Version, err er
 		}
 	}
 	listed, err := t.listedVersion(ctx)
-	if newest = max(newest, listed); err != nil || newest == 0 {
+	// The hint may be garbled. What lies past the known version is in the stream still.
+	if newest = cmp.Or(max(t.versionAt(known), listed), t.hint); err != nil || newest == 0 {
 		return Version{}, err
 	}
 	return t.readLocation(ctx, t.versionLocation(newest))
@@ -122,8 +126,18 @@ func (t *Table) listedVersion(ctx context.Context) (int, error) {
 	return newest, nil
 }
 
+// versionMarker leads to the checksum of a numbered version. Another engine carries the property into the next
+// version, where its number shows that it is of another file.
+func versionMarker(version int) string { return fmt.Sprintf(`"%s":"v%d:`, checksumKey, version) }
+
 // createVersion writes next under the next number. It counts as committed only once updateHint agrees.
-func (t *Table) createVersion(ctx context.Context, next *metadata, data []byte) error {
+func (t *Table) createVersion(ctx context.Context, next *metadata) error {
+	next.setProperties(map[string]string{checksumKey: fmt.Sprintf("v%d:%s", t.version+1, seal.Blank)})
+	data, err := json.Marshal(next)
+	if err != nil {
+		return fmt.Errorf("encode the metadata of table %s: %w", t.folder, err)
+	}
+	seal.Fill(data, versionMarker(t.version+1))
 	location := t.versionLocation(t.version + 1)
 	if err := t.lake.store.Create(ctx, t.versionKey(t.version+1), data); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("commit %s: %w", location, ErrConflict)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"tarn/internal/seal"
 	"tarn/store"
 )
 
@@ -25,11 +25,15 @@ type waitingList struct {
 	key    string
 	stored []byte
 
-	earlier []finding // oldest first
+	earlier []*finding // oldest first
 	files   map[fileHash]int64
 
 	next map[int64]*finding // by SinceMS, which is zero for what is found now
 	size int
+}
+
+type waitingFile struct {
+	Findings []*finding `json:"findings"`
 }
 
 // finding is what one Collect was the first to find unreferenced.
@@ -48,8 +52,8 @@ func (t *Table) readWaitingList(ctx context.Context) (_ *waitingList, err error)
 	if w.stored, err = w.store.Get(ctx, w.key); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read the unreferenced files of table %s: %w", t.folder, err)
 	}
-	if json.Unmarshal(w.stored, &w.earlier) != nil {
-		w.earlier = nil
+	if file := (waitingFile{}); seal.ReadJSON(w.stored, &file) == nil {
+		w.earlier = file.Findings
 	}
 	for _, f := range w.earlier {
 		for _, file := range f.Files {
@@ -64,8 +68,10 @@ func (w *waitingList) since(file fileHash) (ms int64, found bool) {
 }
 
 func (w *waitingList) versionSince(version int) (ms int64, found bool) {
-	if f := find(w.earlier, func(f finding) bool { return f.Version >= version }); f != nil {
-		return f.SinceMS, f.SinceMS > 0
+	for _, f := range w.earlier {
+		if f.Version >= version {
+			return f.SinceMS, f.SinceMS > 0
+		}
 	}
 	return 0, false
 }
@@ -108,9 +114,9 @@ func (w *waitingList) save(ctx context.Context, now time.Time) error {
 	if fresh := w.next[0]; fresh != nil {
 		fresh.SinceMS = now.UnixMilli()
 	}
-	data, err := json.Marshal(slices.SortedFunc(maps.Values(w.next), func(a, b *finding) int {
+	data, err := seal.JSON(waitingFile{slices.SortedFunc(maps.Values(w.next), func(a, b *finding) int {
 		return cmp.Compare(a.SinceMS, b.SinceMS)
-	}))
+	})})
 	if err != nil || bytes.Equal(data, w.stored) {
 		return err
 	}

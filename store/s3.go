@@ -142,20 +142,22 @@ func (s *s3Store) Delete(ctx context.Context, key string) error {
 	}))
 }
 
-// List sorts for itself, because stores that are built on directories list "a/b" before "a.b". Only subfolders upset
-// the order, so until it meets one it yields page by page.
+// List sorts for itself, because stores that are built on directories list "a/b" before "a.b", and S3's directory
+// buckets list in no order at all. It yields page by page until it meets a subfolder or a page that is out of order.
 func (s *s3Store) List(ctx context.Context, folder string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
 		prefix, err := folderPrefix(folder)
 		isNested := func(o Object) bool { return strings.Contains(o.Key[len(prefix):], "/") }
+		byKey := func(a, b Object) int { return strings.Compare(a.Key, b.Key) }
 		var held []Object
 		var token *string
 		for more := true; more && err == nil; {
 			held, token, err = s.addPage(ctx, held, prefix, token)
-			if more = token != nil; err != nil || more && slices.ContainsFunc(held, isNested) {
+			more = token != nil
+			if err != nil || more && (slices.ContainsFunc(held, isNested) || !slices.IsSortedFunc(held, byKey)) {
 				continue
 			}
-			slices.SortFunc(held, func(a, b Object) int { return strings.Compare(a.Key, b.Key) })
+			slices.SortFunc(held, byKey)
 			for _, object := range held {
 				if !yield(object, nil) {
 					return

@@ -230,6 +230,8 @@ func (b bucket) refusalsAreClassed(t *testing.T) {
 		{http.StatusMovedPermanently, "PermanentRedirect", fault.Usage, "set AWS_REGION to eu-north-1"},
 		{http.StatusNotImplemented, "NotImplemented", fault.Operator, "conditional writes"},
 		{http.StatusBadRequest, "ExpiredToken", fault.Operator, "renew the AWS credentials and start tarn again"},
+		{http.StatusForbidden, "InvalidObjectState", fault.Operator, "lifecycle rules"},
+		{http.StatusBadRequest, "InvalidRequest", fault.Operator, "Object Lock"},
 		{http.StatusServiceUnavailable, "SlowDown", fault.Transient, "SlowDown"},
 	} {
 		err := store.Probe(t.Context(), b.behind(t, refuse(c.status, c.code)), "state")

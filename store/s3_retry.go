@@ -98,7 +98,7 @@ func isUntrusted(err error) bool {
 // explain classes an error and names its fix. It keeps only the cause's text: in the SDK's chain, a missing token
 // file or a broken connection would match the errors that mean a missing or a short object.
 func (s *s3Store) explain(ctx context.Context, what string, err error) error {
-	cause, code := describe(err), codeOf(err)
+	cause, code := withoutToken(describe(err), err), codeOf(err)
 	switch status := statusOf(err); {
 	case errors.Is(err, errNoCredentials):
 		return fault.Usage.Errorf("%s: %s: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE", what, cause)
@@ -119,6 +119,11 @@ func (s *s3Store) explain(ctx context.Context, what string, err error) error {
 		return fault.Usage.Errorf("%s: %s: check the AWS credentials", what, cause)
 	case code == "RequestTimeTooSkewed":
 		return fmt.Errorf("%s: %s: set this machine's clock", what, cause)
+	case code == "InvalidObjectState":
+		return fault.Operator.Errorf("%s: %s: restore it, and keep lifecycle rules from archiving the lake", what, cause)
+	case code == "InvalidRequest", code == "InvalidArgument", code == "InvalidBucketName", code == "KeyTooLongError":
+		return fault.Operator.Errorf("%s: %s: check the lake's location, and use a bucket that asks for neither "+
+			"Object Lock retention nor a customer's encryption key", what, cause)
 	case status == http.StatusForbidden:
 		return fault.Operator.Errorf("%s: %s: allow s3:ListBucket on the bucket, and s3:GetObject, s3:PutObject, "+
 			"s3:DeleteObject and s3:AbortMultipartUpload below %s", what, cause, s.URL(""))
@@ -139,6 +144,17 @@ func describe(err error) string {
 	}
 	return err.Error()
 }
+
+// withoutToken takes out the one secret that a request carries, which a server may quote.
+func withoutToken(text string, err error) string {
+	request := responseOf(err).Request //nolint:bodyclose // The SDK has closed it.
+	if request == nil || request.Header.Get(tokenHeader) == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, request.Header.Get(tokenHeader), "[secret]")
+}
+
+const tokenHeader = "X-Amz-Security-Token" //nolint:gosec // It is only the name.
 
 func codeOf(err error) string {
 	if api, ok := errors.AsType[smithy.APIError](err); ok {

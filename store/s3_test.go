@@ -31,6 +31,8 @@ func TestS3(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
 		"the endpoint alone is enough":              b.endpointAloneIsEnough,
 		"listings continue over pages":              b.listingsContinueOverPages,
+		"a listing in no order is sorted":           b.unorderedListingIsSorted,
+		"an error under status 200 is an error":     b.errorUnderStatus200IsRetried,
 		"connections are kept":                      b.connectionsAreKept,
 		"every request survives every fault":        b.everyRequestSurvivesEveryFault,
 		"throttling never exhausts the client":      b.throttlingNeverExhaustsTheClient,
@@ -120,4 +122,43 @@ func (b bucket) listingsContinueOverPages(t *testing.T) {
 		break
 	}
 	require.EqualValues(t, 1, requests.Load(), "the first key of a flat folder needs only the first page")
+}
+
+// A directory bucket lists so, and the first key of a listing is taken for the newest checkpoint.
+func (b bucket) unorderedListingIsSorted(t *testing.T) {
+	s := b.behind(t, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		keys, rest := "cb", "<IsTruncated>true</IsTruncated><NextContinuationToken>2</NextContinuationToken>"
+		if r.URL.Query().Has("continuation-token") {
+			keys, rest = "ad", ""
+		}
+		fmt.Fprint(w, "<ListBucketResult>")
+		for _, key := range keys {
+			fmt.Fprintf(w, "<Contents><Key>%s%c</Key></Contents>", r.URL.Query().Get("prefix"), key)
+		}
+		fmt.Fprint(w, rest, "</ListBucketResult>")
+	})
+	require.Equal(t, []string{"t/a", "t/b", "t/c", "t/d"}, list(t, s, "t"))
+}
+
+// S3 sends the status of CompleteMultipartUpload before it knows the outcome.
+func (b bucket) errorUnderStatus200IsRetried(t *testing.T) {
+	var completions atomic.Int32
+	s := b.behind(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method != http.MethodPost || !r.URL.Query().Has("uploadId") {
+			server.ServeHTTP(w, r)
+			return
+		}
+		switch completions.Add(1) {
+		case 1:
+			refuse(http.StatusOK, "InternalError")(w, r, server)
+		case 2:
+			fmt.Fprint(w, "  ") // what keeps the connection alive meanwhile
+		default:
+			server.ServeHTTP(w, r)
+		}
+	})
+	data := noise(store.PartSize + 1)
+	require.NoError(t, store.PutBytes(t.Context(), s, "large", data))
+	requireObject(t, s, "large", data)
+	require.EqualValues(t, 3, completions.Load())
 }

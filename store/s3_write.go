@@ -117,9 +117,13 @@ func (u *upload) sendParts(ctx context.Context, body *io.SectionReader) ([]types
 
 func (u *upload) complete(ctx context.Context, parts []types.CompletedPart) error {
 	return u.at(ctx, "finish uploading", u.key, func(name *string) error {
-		_, err := u.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+		done, err := u.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &u.bucket, Key: name, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 		})
+		// S3 sends status 200 and then spaces while it works, and the SDK takes a reply that ends there for success.
+		if err == nil && done.ETag == nil && !u.hasArrived(ctx) {
+			return errors.New("the reply ended before its outcome")
+		}
 		// The upload is also gone if an earlier attempt finished it and its reply was lost.
 		if codeOf(err) == "NoSuchUpload" && u.hasArrived(ctx) {
 			return nil

@@ -1,0 +1,153 @@
+package manifests
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/avro/ocf"
+
+	"tarn/internal/fuzztest"
+	"tarn/schema"
+)
+
+// smallLake has a checkpoint, and a partitioned table of format 3 with a data file and its deletion vector.
+func smallLake(t testing.TB) (*memoryStore, *Table) {
+	s, data := newMemory(), dataFile("a")
+	by := schema.PartitionField{Source: 3, Transform: schema.Bucket, Width: 4}
+	data.Partition = []PartitionValue{{by, []byte{1, 0, 0, 0}}}
+	data.Columns = []ColumnStats{{ID: 4, Values: 10, Lower: []byte("a"), Upper: []byte("z")}}
+	table := open(t, s, "")
+	require.NoError(t, table.Commit(t.Context(), Commit{
+		Layout: plainLayout(), Files: []File{data, vectorFile("d", data)}, FormatVersion: 3, Tag: "nightly",
+		Arrangement: schema.Arrangement{Partition: []schema.PartitionField{by}, Sort: []schema.SortField{{Source: 4}}},
+		Properties:  map[string]string{"tarn.lsn": "0/1A0"},
+	}))
+	require.NoError(t, NewLake(s).Checkpoints("tarn").Write(t.Context(), &Checkpoint{
+		LSN: 0x1A0, Tables: []TableEntry{{Lake: orders(), MetadataLocation: table.Location()}},
+	}))
+	return s, table
+}
+
+// believed is all that a new process takes from the lake.
+func believed(t *testing.T, lake *Lake) (string, error) {
+	checkpoint, err := lake.Checkpoints("tarn").Latest(t.Context())
+	if err != nil {
+		return "", err
+	}
+	table, err := lake.Table(t.Context(), orders(), checkpoint.Tables[0].MetadataLocation)
+	if err != nil {
+		return "", err
+	}
+	files, err := table.Files(t.Context())
+	maps.DeleteFunc(table.metadata.Properties, func(key, _ string) bool { return key != "tarn.lsn" })
+	text, _ := json.Marshal([]any{checkpoint, table.metadata, files})
+	return string(text), err
+}
+
+func TestNoFlippedBitIsBelieved(t *testing.T) {
+	s, _ := smallLake(t)
+	lake := NewLake(s)
+	want, err := believed(t, lake)
+	require.NoError(t, err)
+	for key, data := range s.objects {
+		// Manifests are long and slow to read, so they get a sample.
+		step := 1
+		if strings.HasSuffix(key, ".avro") {
+			step = 29
+		}
+		for at := 0; at < len(data); at += step {
+			data[at] ^= 1 << (at % 3)
+			if got, err := believed(t, lake); err != nil {
+				requireOperator(t, err, s.URL(key), "tarn reset")
+			} else {
+				require.Equal(t, want, got, "byte %d of %s", at, key)
+			}
+			data[at] ^= 1 << (at % 3)
+		}
+	}
+}
+
+func TestMetadataThatTheNextCommitCannotBuildOnIsRefused(t *testing.T) {
+	for advice, change := range map[string]func(*metadata){
+		"upgrade tarn":         func(m *metadata) { m.FormatVersion = 4 },
+		"last sequence number": func(m *metadata) { m.LastSequenceNumber = 0 },
+		"next row id":          func(m *metadata) { m.NextRowID = new(int64(9)) },
+	} {
+		s, table := smallLake(t)
+		next := table.metadata.successor(table.Location(), table.lake.now())
+		change(next)
+		require.NoError(t, table.publish(t.Context(), next))
+		_, err := NewLake(s).Table(t.Context(), orders(), "")
+		requireOperator(t, err, table.Location(), advice)
+	}
+}
+
+func TestAnotherEnginesVersionIsNotHeldToTheChecksumThatItCarriesAlong(t *testing.T) {
+	s, table := smallLake(t)
+	var reformatted bytes.Buffer
+	require.NoError(t, json.Indent(&reformatted, get(t, s, table.Location()), "", "  "))
+	require.NoError(t, s.Create(t.Context(), table.versionKey(2), get(t, s, table.Location())))
+	require.NoError(t, s.Create(t.Context(), table.versionKey(3), reformatted.Bytes()))
+	require.Equal(t, table.versionLocation(3), open(t, s, "").Location())
+	_, err := table.readLocation(t.Context(), table.versionLocation(2))
+	require.NoError(t, err)
+}
+
+// FuzzMetadata goes on to commit on top of whatever is accepted.
+func FuzzMetadata(f *testing.F) {
+	s, table := smallLake(f)
+	f.Add(bytes.Replace(get(f, s, table.Location()), []byte(checksumKey), []byte("other"), 1))
+	f.Add([]byte(`{"format-version":2,"table-uuid":"u","location":"s3://lake/public/orders","sort-orders":[],` +
+		`"partition-specs":[{}],"schemas":[{"fields":[{"id":3,"type":{"type":"map"}},{"id":4,"type":"decimal(9,2)"}]}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		lake := newMemory()
+		maps.Copy(lake.objects, s.objects)
+		lake.objects[table.versionKey(1)] = data
+		fuzztest.Bounded(t, len(data), func() {
+			if table, err := NewLake(lake).Table(t.Context(), orders(), ""); err == nil {
+				table.Foreign()
+				table.Tags()
+				if table.Commit(t.Context(), Commit{Layout: plainLayout(), Files: []File{dataFile("b")}, Retain: 1}) == nil {
+					require.Len(t, filesOf(t, table), 1)
+				}
+			}
+		})
+	})
+}
+
+// FuzzManifest reads as from another engine, whose files have no checksum.
+func FuzzManifest(f *testing.F) {
+	s, table := smallLake(f)
+	f.Add(get(f, s, table.metadata.snapshot().ManifestList))
+	for _, m := range table.manifests {
+		f.Add(get(f, s, m.Path))
+		f.Add(uncompressed(f, get(f, s, m.Path)))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		fuzztest.Bounded(t, len(data), func() {
+			_, _, _ = decodeAvro[listRecord](data)
+			records, schema, err := decodeAvro[entryRecord](data)
+			for _, m := range table.manifests {
+				if read := (&manifest{listRecord: m.listRecord}); err == nil && table.fill(read, records, schema) == nil {
+					require.LessOrEqual(t, len(read.live), len(records))
+				}
+			}
+		})
+	})
+}
+
+// uncompressed writes a manifest again without a codec, so that a fuzzer's changes reach its records.
+func uncompressed(t testing.TB, manifest []byte) []byte {
+	records, schema, err := decodeAvro[entryRecord](manifest)
+	require.NoError(t, err)
+	var file bytes.Buffer
+	w, err := ocf.NewWriter(&file, schema)
+	require.NoError(t, err)
+	require.NoError(t, w.Encode(&records[0]))
+	require.NoError(t, w.Close())
+	return file.Bytes()
+}
