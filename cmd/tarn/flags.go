@@ -16,6 +16,7 @@ import (
 //nolint:lll // a tag cannot be wrapped
 type flags struct {
 	Sync     syncCommand     `cmd:"" help:"Copy what is missing and follow the stream."`
+	Wait     waitCommand     `cmd:"" help:"Wait until the lake has passed a position, with its tables live."`
 	Status   statusCommand   `cmd:"" help:"Show the position, the lag and each table's state."`
 	Doctor   doctorCommand   `cmd:"" help:"Check the source and the lake, and list every problem with its fix."`
 	Verify   verifyCommand   `cmd:"" help:"Prove the lake equal to the source while writes go on."`

@@ -69,7 +69,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 		return command.Run()
 	}
 	a.flags, a.log = parsed, parsed.logger(a.console)
-	if command.Selected().Name != "status" && !parsed.source().Given() {
+	if name := command.Selected().Name; name != "status" && name != "wait" && !parsed.source().Given() {
 		return fault.Usage.Errorf("no source: pass --source with a connection string such as " +
 			"postgres://user@host/database, or set PGHOST, PGDATABASE and the like")
 	}

@@ -1,0 +1,191 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"tarn/fault"
+	"tarn/manifests"
+	"tarn/source"
+	"tarn/wal"
+)
+
+// Goal is what Wait waits for.
+type Goal struct {
+	// Tables are patterns of those that must be live. None means all that are not gone.
+	Tables []string
+	// LSN is a position, as pg_current_wal_insert_lsn() gives after a commit. Zero is the source's present one.
+	LSN wal.LSN
+}
+
+const (
+	// A wait looks again after a fifth of the time that it has taken so far, within these bounds.
+	shortestPoll, longestPoll = 100 * time.Millisecond, 5 * time.Second
+	// waitPatience is how long a sync gets to start, or to notice that a table was mended.
+	waitPatience = 5 * time.Second
+)
+
+// Wait returns the first cut that it sees which has passed the goal with its tables live. It writes nothing to the
+// lake and never leads: it asks a running sync for a prompt round, if it has a source to ask through. A table that is
+// being copied is waited for, and one that is blocked or gone fails it. So does the end of ctx, saying what is missing.
+func (p *Pipeline) Wait(ctx context.Context, goal Goal) (*Cut, error) {
+	w := &waiter{Pipeline: p, began: time.Now(), checkpoints: p.lake.Checkpoints(p.config.Slot)}
+	defer w.hangUp()
+	for _, text := range goal.Tables {
+		pattern, err := source.ParsePattern(text)
+		if err != nil {
+			return nil, err
+		}
+		w.patterns = append(w.patterns, namedPattern{text, pattern.Matches})
+	}
+	switch {
+	case goal.LSN != 0:
+		w.target = max(source.Reachable(goal.LSN), 1)
+	case !p.config.Source.Given():
+		return nil, fault.Usage.Errorf("nothing to wait for: pass --lsn, or --source for its present position")
+	default:
+		if err := w.call(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return w.poll(ctx)
+}
+
+type namedPattern struct {
+	text    string
+	matches func(source.Name) bool
+}
+
+// waiter is one call of Wait.
+type waiter struct {
+	*Pipeline
+	began       time.Time
+	target      wal.LSN
+	patterns    []namedPattern
+	checkpoints *manifests.Checkpoints
+	checkpoint  *manifests.Checkpoint // the newest, or nil
+	missing     string                // what it lacks
+	sourceView
+}
+
+func (w *waiter) poll(ctx context.Context) (*Cut, error) {
+	w.missing = "the lake has not answered"
+	for {
+		// The slot is seen before the checkpoint, so one that is ahead of it is a gap and not a race.
+		w.watch(ctx)
+		latest, err := w.checkpoints.Newer(ctx, w.checkpoint)
+		switch {
+		case ctx.Err() != nil:
+		case err == nil:
+			w.checkpoint = latest
+			if w.missing, err = w.judge(ctx); err != nil {
+				return nil, err
+			} else if w.missing == "" {
+				return cutOf(latest), nil
+			}
+			w.announce()
+		case fault.ClassOf(err) != fault.Transient:
+			return nil, err
+		default:
+			w.missing = err.Error()
+			w.log.Warn("cannot read the lake; trying again", "error", err)
+		}
+		w.redial(ctx)
+		if !pause(ctx, min(max(time.Since(w.began)/5, shortestPoll), longestPoll)) {
+			return nil, w.gaveUp(ctx.Err())
+		}
+	}
+}
+
+// judge says what the checkpoint lacks, or fails if waiting will not bring that.
+func (w *waiter) judge(ctx context.Context) (missing string, err error) {
+	if w.checkpoint == nil {
+		return fmt.Sprintf("the lake %s has no pipeline of slot %s", w.store.URL(""), w.config.Slot), nil
+	}
+	if problem := w.problem(ctx); problem != "" && w.noSync() {
+		return "", fault.Operator.Errorf("%s", problem)
+	} else if problem != "" {
+		return problem, nil
+	}
+	// A checkpoint from before the target may not know yet of a table that was made or mended.
+	passed, patient := w.checkpoint.LSN >= w.target, time.Since(w.began) < waitPatience
+	entries, err := w.selected()
+	if err != nil && (passed || w.noSync() && !patient) {
+		return "", err
+	} else if err != nil {
+		return err.Error(), nil
+	}
+	if stuck := describe(entries, isStuck); stuck != "" && (passed || !w.ringing || !patient) {
+		return "", fault.Operator.Errorf("not every table is live: %s", stuck)
+	}
+	if !passed {
+		return fmt.Sprintf("the lake is at %s, before %s", w.checkpoint.LSN, w.target), nil
+	}
+	return describe(entries, isUnsettled), nil
+}
+
+// selected leaves out the tables that are gone, unless a pattern matches nothing else.
+func (w *waiter) selected() ([]manifests.TableEntry, error) {
+	isGone := func(entry manifests.TableEntry) bool { return entry.State == Gone }
+	if w.patterns == nil {
+		return slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), isGone), nil
+	}
+	chosen := map[source.Name]bool{}
+	for _, pattern := range w.patterns {
+		matches := slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), func(entry manifests.TableEntry) bool {
+			return !pattern.matches(nameOf(entry))
+		})
+		if len(matches) == 0 {
+			return nil, fault.Usage.Errorf("%q matches no table of this pipeline: `tarn status` lists them", pattern.text)
+		}
+		if present := slices.DeleteFunc(slices.Clone(matches), isGone); len(present) > 0 {
+			matches = present
+		}
+		for _, entry := range matches {
+			chosen[nameOf(entry)] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), func(entry manifests.TableEntry) bool {
+		return !chosen[nameOf(entry)]
+	}), nil
+}
+
+func isStuck(entry manifests.TableEntry) bool { return entry.State == Blocked || entry.State == Gone }
+
+// describe gives the state and reason of the first few tables that are of a kind.
+func describe(entries []manifests.TableEntry, kind func(manifests.TableEntry) bool) string {
+	const most = 10
+	var lines []string
+	for _, entry := range entries {
+		if kind(entry) {
+			lines = append(lines, fmt.Sprintf("%s is %s (%s)", nameOf(entry), entry.State, cmp.Or(entry.Reason, "first copy")))
+		}
+	}
+	if len(lines) > most {
+		lines = append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func (w *waiter) gaveUp(cause error) error {
+	waited, how := time.Since(w.began).Round(100*time.Millisecond), "stopped waiting"
+	if errors.Is(cause, context.DeadlineExceeded) {
+		how = "timed out"
+	}
+	var why string
+	switch {
+	case w.noSync():
+		why = "; no `tarn sync` is running: start one, or run `tarn sync --once`"
+	case w.seen != nil && w.seen.LSN < w.target:
+		why = fmt.Sprintf("; the source itself is only at %s", w.seen.LSN)
+	case w.seen == nil && w.checkpoint != nil:
+		why = fmt.Sprintf("; the last checkpoint is %s old: check that `tarn sync` is running",
+			time.Since(w.checkpoint.Time).Round(time.Second))
+	}
+	return fmt.Errorf("%s after %s: %s%s%.0w", how, waited, w.missing, why, cause) // wraps the cause without its text
+}

@@ -1,0 +1,116 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"tarn/source"
+)
+
+// redialInterval is how long a wait makes do with the lake alone after the source has failed it.
+const redialInterval = 10 * time.Second
+
+// sourceView is what a wait has of the source. Once the target is known it can do without.
+type sourceView struct {
+	conn     *source.Conn
+	dialedAt time.Time
+	seen     *SourceStatus // nil while there is no answer
+	ringing  bool
+	said     string // to the log, last
+
+	origin, foreign string // the source of the checkpoint that was last compared with this one, and how it differs
+}
+
+func (v *sourceView) noSync() bool { return v.seen != nil && v.seen.Leader == nil }
+
+func (v *sourceView) hangUp() {
+	if v.conn != nil {
+		v.conn.Close()
+	}
+	v.conn, v.ringing = nil, false
+}
+
+// call connects, and has the server flush its log, since an asynchronous commit is not streamed before that.
+func (w *waiter) call(ctx context.Context) (err error) {
+	w.dialedAt = time.Now()
+	if w.conn, err = w.config.Source.Connect(ctx); err != nil {
+		return err
+	}
+	present, err := w.conn.Position(ctx)
+	w.target = cmp.Or(w.target, present)
+	return err
+}
+
+func (w *waiter) redial(ctx context.Context) {
+	if w.conn == nil && w.config.Source.Given() && time.Since(w.dialedAt) >= redialInterval {
+		w.withSource(ctx, w.call)
+	}
+}
+
+// watch sees who leads, and rings for as long as a round can bring the lake to the target.
+func (w *waiter) watch(ctx context.Context) {
+	if w.conn == nil {
+		return
+	}
+	w.withSource(ctx, func(ctx context.Context) error {
+		seen, err := w.askSource(ctx, w.conn)
+		if err != nil {
+			return err
+		}
+		w.seen = seen
+		urgent := seen.Leader != nil && seen.LSN >= w.target && (w.checkpoint == nil || w.checkpoint.LSN < w.target)
+		if urgent == w.ringing {
+			return nil
+		}
+		w.ringing = urgent
+		return w.conn.Ring(ctx, w.config.Slot, urgent)
+	})
+}
+
+func (w *waiter) withSource(ctx context.Context, ask func(context.Context) error) {
+	asking, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	if err := ask(asking); err != nil {
+		if w.hangUp(); ctx.Err() == nil {
+			w.seen = nil
+			w.log.Warn("going on with the lake alone", "error", err)
+		}
+	}
+}
+
+// problem says why the checkpoint's position means nothing on this source, if so.
+func (w *waiter) problem(ctx context.Context) string {
+	c := w.checkpoint
+	if origin := c.SystemID + " " + c.Database; w.conn != nil && c.LSN != 0 && origin != w.origin {
+		w.withSource(ctx, func(ctx context.Context) error {
+			same, err := w.conn.Is(ctx, c.SystemID, c.Database)
+			if err != nil {
+				return err
+			}
+			if w.origin, w.foreign = origin, ""; !same {
+				w.foreign = fmt.Sprintf("the lake's pipeline of slot %s mirrors another database (%s of cluster %s): "+
+					"check --source, --lake and --slot", w.config.Slot, c.Database, c.SystemID)
+			}
+			return nil
+		})
+	}
+	if w.seen == nil || c.LSN == 0 {
+		return ""
+	}
+	return cmp.Or(w.foreign, (&Status{Slot: w.config.Slot, LSN: c.LSN, Source: w.seen}).slotProblem())
+}
+
+// announce says once what is being waited for, and again when the sync stops.
+func (w *waiter) announce() {
+	const stopped = "no `tarn sync` is running, so the lake stands still; waiting for one to start"
+	switch {
+	case w.noSync() && w.said != stopped:
+		w.said = stopped
+		w.log.Warn(stopped, "slot", w.config.Slot, "missing", w.missing)
+	case w.said == "":
+		w.said = "waiting"
+		w.log.Info(w.said, "lsn", w.target, "missing", w.missing)
+	}
+}
