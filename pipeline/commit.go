@@ -81,6 +81,7 @@ func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables 
 		r.leader.checkpoint = next
 	}
 	r.stream.Acknowledge(next.LSN)
+	r.state.offer(r.leader.checkpoint)
 	r.activity.update(func(a *Activity) {
 		a.LSN, a.CheckpointAt, a.CurrentAt, a.Rounds = next.LSN, r.leader.checkpoint.Time, next.CurrentAt, a.Rounds+1
 	})

@@ -47,6 +47,9 @@ func (r *rounds) usage(next *manifests.Checkpoint) manifests.Usage {
 	u.Writes, u.Lists = u.Writes+counts.Writes.Swap(-1)+1, u.Lists+counts.Lists.Swap(-1)+1
 	u.Reads, u.Deletes = u.Reads+counts.Reads.Swap(0), u.Deletes+counts.Deletes.Swap(0)
 	u.BytesWritten += counts.BytesWritten.Swap(0)
+	if r.job.finite && !r.job.billed { // so is the state table, which such a job writes last
+		u.Writes, r.job.billed = u.Writes+stateWrites, true
+	}
 	const window = 72 * time.Hour
 	switch span := time.Since(u.Since); {
 	case u.Since.IsZero() || slices.ContainsFunc(r.leader.checkpoint.Tables, isUnsettled):

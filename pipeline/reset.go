@@ -25,7 +25,10 @@ func (p *Pipeline) Reset(ctx context.Context) error {
 	if err := l.forget(ctx); err != nil {
 		return err
 	}
-	return l.prepare(ctx, true)
+	if err := l.prepare(ctx, true); err != nil {
+		return err
+	}
+	return p.showState(ctx)
 }
 
 // forget gives up the position and then the slot. In that order, a crash leaves a pipeline that starts anew.

@@ -19,6 +19,7 @@ var errStopped = errors.New("stopped")
 type rounds struct {
 	*session
 	leader *leader
+	state  *stateKeeper
 	cadence
 	currentAt time.Time // the lake will have all that was committed before it
 
@@ -62,6 +63,7 @@ func (l *leader) stream(ctx context.Context, j *job) error {
 		timer: time.AfterFunc(time.Hour, s.alert),
 	}}
 	defer r.timer.Stop()
+	r.state = s.keepState(l.checkpoint)
 	defer r.watch(ctx)()
 	l.activity.observe(l.checkpoint)
 	l.activity.update(func(a *Activity) { a.Leading, a.Slot, a.Failure = true, l.slot, "" })

@@ -20,8 +20,10 @@ type Status struct {
 	// Notes say what is not known, and why.
 	Notes []string `json:"notes,omitempty"`
 
-	Slot         string    `json:"slot"`
-	Lake         string    `json:"lake"`
+	Slot string `json:"slot"`
+	Lake string `json:"lake"`
+	// StateTable is the folder of the Iceberg table that shows the checkpoint to SQL.
+	StateTable   string    `json:"state_table"`
 	Publication  string    `json:"publication,omitempty"`
 	LSN          wal.LSN   `json:"lsn"`
 	CheckpointAt time.Time `json:"checkpoint_at,omitzero"`
@@ -158,7 +160,7 @@ func (p *Pipeline) statusWith(ctx context.Context, seen *SourceStatus, notes ...
 		Notes: notes, Slot: p.config.Slot, Lake: p.store.URL(""), Publication: checkpoint.Publication,
 		LSN: checkpoint.LSN, CheckpointAt: checkpoint.Time, Source: seen,
 		Tables: tableStatuses(checkpoint), Skipped: append([]manifests.Skipped{}, checkpoint.Skipped...),
-		Month: project(checkpoint), Unpurged: unpurged(checkpoint),
+		Month: project(checkpoint), Unpurged: unpurged(checkpoint), StateTable: p.store.URL(p.stateTable().Folder()),
 	}
 	status.judge(checkpoint.CurrentAt, cmp.Or(checkpoint.CommitInterval, p.config.CommitInterval))
 	return status, nil

@@ -48,6 +48,7 @@ type job struct {
 	tally   tally
 
 	led     bool
+	billed  bool                  // the checkpoints' usage has its last writes
 	reached *manifests.Checkpoint // that ended it
 }
 
@@ -81,12 +82,15 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 		err := p.attempt(ctx, j)
 		switch {
 		case err == nil:
-			return nil
+			return p.leaveState(ctx, j)
 		case ctx.Err() != nil && j.finite:
 			return errors.New("stopped before the lake had caught up; nothing is lost, and the next run goes on from here")
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // a stop is how following ends, and loses nothing wherever it strikes
 		case fault.ClassOf(err) != fault.Transient, j.finite && !worthAnotherSession(err, failures):
+			if j.reached != nil { // a blocked table is what the state table is there to show
+				return errors.Join(err, p.leaveState(ctx, j))
+			}
 			return err
 		case time.Since(began) > time.Minute && !j.finite:
 			failures = 1

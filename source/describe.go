@@ -55,12 +55,21 @@ func (d *description) refuse(p Problem) {
 	}
 }
 
+// StateNamespace is the namespace in the lake that holds each pipeline's state table, and no source table.
+const StateNamespace = "tarn_state"
+
 func (d *description) nameInLake(taken map[Name]Name) {
 	namespace := d.root.Schema
 	for _, settings := range d.settings {
 		namespace = cmp.Or(settings.Namespace, namespace)
 	}
 	d.Lake = Name{foldIf(d.selector.Athena, namespace), foldIf(d.selector.Athena, d.root.Table)}
+	if strings.EqualFold(namespace, StateNamespace) { // some catalogs fold names
+		d.refuse(Problem{
+			Cause: fmt.Sprintf("%s would be in the lake's namespace %s, which is tarn's own", d.Name, StateNamespace),
+			Fix:   "give it another namespace in the configuration file, or leave it out with --exclude",
+		})
+	}
 	if other, clash := taken[d.Lake]; clash {
 		d.refuse(Problem{
 			Cause: fmt.Sprintf("%s and %s would both be %s in the lake", other, d.Name, d.Lake),

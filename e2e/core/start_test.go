@@ -26,7 +26,9 @@ func catalogRows(p *rig.Pipeline) []string {
 }
 
 func tableFiles(p *rig.Pipeline) []string {
-	return slices.DeleteFunc(p.Files(p.Lake), func(path string) bool { return strings.Contains(path, "/_tarn/") })
+	return slices.DeleteFunc(p.Files(p.Lake), func(path string) bool {
+		return strings.Contains(path, "/_tarn/") || strings.Contains(path, "/tarn_state/")
+	})
 }
 
 func TestStartingAgainChangesNothing(t *testing.T) {

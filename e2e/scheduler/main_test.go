@@ -45,4 +45,3 @@ type cut struct {
 	rig.Cut
 	Tag string `json:"tag"`
 }
-

@@ -1,0 +1,120 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"tarn/fault"
+	"tarn/manifests"
+	"tarn/schema"
+	"tarn/sink"
+	"tarn/source"
+)
+
+// The state table is the newest checkpoint as an Iceberg table, for those who have only SQL.
+//
+// Any process may rewrite it, and none keeps anything of it. Each reads the table first and the checkpoint second, and
+// its commit fails if another came between. So the table never goes back and never says more than a checkpoint, and
+// the next rewrite mends what a crash left.
+const (
+	propertyCheckpoint   = "tarn.checkpoint"
+	propertyCheckpointAt = "tarn.checkpoint-at"
+	// propertyTidy has a catalog remove the metadata files that it writes itself.
+	propertyTidy = "write.metadata.delete-after-commit.enabled"
+
+	// stateWrites is what one rewrite puts: a data file, a manifest, its list, the metadata and the hint.
+	stateWrites = 5
+)
+
+func (p *Pipeline) stateTable() manifests.Name {
+	return manifests.Name{Namespace: source.StateNamespace, Table: p.config.Slot}
+}
+
+// showState brings the state table up to the newest checkpoint. It fails only if a retry may work: the table is a
+// convenience, and a pipeline does not stop for want of it.
+func (p *Pipeline) showState(ctx context.Context) error {
+	const attempts = 5
+	err := p.rewriteState(ctx)
+	for tries := 1; tries < attempts && errors.Is(err, manifests.ErrConflict); tries++ {
+		err = p.rewriteState(ctx)
+	}
+	location := p.store.URL(p.stateTable().Folder())
+	switch {
+	case err == nil:
+	case fault.ClassOf(err) == fault.Transient:
+		return fmt.Errorf("the rows are in the lake, but the state table %s is not up to date: %w", location, err)
+	default:
+		p.log.Warn("the state table stays as it is; if it is damaged, remove its folder and any entry in the catalog, "+
+			"and tarn makes it again without a reset", "table", location, "error", err)
+	}
+	return nil
+}
+
+func (p *Pipeline) rewriteState(ctx context.Context) error {
+	table, err := p.lake.Table(ctx, p.stateTable(), "")
+	if err != nil {
+		return err
+	}
+	shown := table.Properties()
+	if table.Location() != "" && shown[propertyCheckpoint] == "" {
+		return fault.Operator.Errorf("%s is not a table that tarn wrote: move it away", table.Location())
+	}
+	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
+	if err != nil || checkpoint == nil {
+		return err
+	}
+	commit := manifests.Commit{LSN: checkpoint.LSN, Properties: map[string]string{
+		propertySlot: p.config.Slot, propertyTidy: "true", propertyCheckpoint: strconv.FormatUint(checkpoint.Sequence, 10),
+		propertyCheckpointAt: checkpoint.Time.Format(time.RFC3339Nano),
+	}}
+	commit.Layout, commit.Comments = stateLayout()
+	if shown[propertyCheckpoint] == commit.Properties[propertyCheckpoint] &&
+		shown[propertyCheckpointAt] == commit.Properties[propertyCheckpointAt] && table.Foreign() != manifests.RowsChanged {
+		commit.Files, err = table.Files(ctx) // the commit then writes nothing, but for a hint that a crash kept out
+	} else {
+		// It keeps no history. A running query has the grace period, as with any table.
+		commit.Retain = time.Millisecond
+		commit.Files, err = p.writeState(ctx, commit.Layout, checkpoint)
+	}
+	if err == nil {
+		err = table.Commit(ctx, commit)
+	}
+	if err == nil {
+		p.collectState(ctx, table, shown[propertyCheckpointAt], checkpoint)
+	}
+	return err
+}
+
+func (p *Pipeline) writeState(
+	ctx context.Context, layout schema.Layout, checkpoint *manifests.Checkpoint,
+) ([]manifests.File, error) {
+	if len(checkpoint.Tables) == 0 {
+		return nil, nil
+	}
+	record, err := stateRecord(layout, p.config.Slot, checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	defer record.Release()
+	file, err := sink.WriteFile(ctx, p.store, sink.Target{Folder: p.stateTable().Folder(), Layout: layout}, record)
+	return []manifests.File{file}, err
+}
+
+// collectState removes old files with the first rewrite of each half grace period, which needs no record of when it
+// last did. A file goes only if two collections found it, and each follows a commit, so whoever wrote a file before
+// the first can no longer commit it.
+func (p *Pipeline) collectState(
+	ctx context.Context, table *manifests.Table, shownAt string, checkpoint *manifests.Checkpoint,
+) {
+	grace := scheduleOf(checkpoint.Policy).grace
+	last, err := time.Parse(time.RFC3339Nano, shownAt)
+	if err != nil || last.Truncate(grace/2).Equal(checkpoint.Time.Truncate(grace/2)) {
+		return
+	}
+	if _, _, err := table.Collect(ctx, grace, time.Now()); err != nil && ctx.Err() == nil {
+		p.log.Warn("removing the state table's old files failed, and is put off", "error", err)
+	}
+}
