@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tarn/internal/blackbox"
+	"tarn/internal/daemon"
 )
 
 // idle measures tarn with nothing to do, on few tables and on many.
@@ -35,9 +36,9 @@ func (s *scene) idleSync(tarn blackbox.Tarn) {
 	used := s.follow(tarn, 0, func(_ context.Context, pid int) error {
 		time.Sleep(time.Second) // for the start to end
 		watched := s.duration(10 * time.Second)
-		before, _ := cpuTimes(pid)
+		before, _ := daemon.CPUTimes(pid)
 		time.Sleep(watched)
-		after, _ := cpuTimes(pid)
+		after, _ := daemon.CPUTimes(pid)
 		share = float64(after-before) / float64(watched)
 		return nil
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tarn/internal/blackbox"
+	"tarn/internal/daemon"
 )
 
 // usage is what one run of tarn took, from the start of its process to the end.
@@ -34,13 +35,13 @@ func (s *scene) run(tarn blackbox.Tarn, rows int, args ...string) usage {
 func (s *scene) measure(cmd *exec.Cmd, rows int, run func(*exec.Cmd) error) (u usage) {
 	s.step(func() error {
 		forgetOwnPeak()
-		_, serverBefore := cpuTimes(s.postgres.Pid())
+		_, serverBefore := daemon.CPUTimes(s.postgres.Pid())
 		start := time.Now()
 		if err := run(cmd); err != nil {
 			return err
 		}
 		u = usage{rows: rows, wall: time.Since(start), peakMemory: peakMemory(cmd.ProcessState)}
-		_, serverAfter := cpuTimes(s.postgres.Pid())
+		_, serverAfter := daemon.CPUTimes(s.postgres.Pid())
 		u.cpu, u.serverCPU = cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime(), serverAfter-serverBefore
 		return nil
 	})

@@ -1,4 +1,4 @@
-package main
+package daemon
 
 import (
 	"bytes"
@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// cpuTimes returns the CPU time that a running process has used, and that of its children, whether they still run or
+// CPUTimes returns the CPU time that a running process has used, and that of its children, whether they still run or
 // not. Both are zero on a system without Linux's /proc.
-func cpuTimes(process int) (own, children time.Duration) {
+func CPUTimes(process int) (own, children time.Duration) {
 	const (
 		// Fields of /proc/PID/stat, counted from the one after the name.
 		parent, user, system, endedUser, endedSystem = 1, 11, 12, 13, 14
