@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"time"
 
 	"tarn/pipeline"
 	"tarn/source"
@@ -31,4 +32,20 @@ func ExamplePipeline_SyncAndTag() {
 	for _, table := range report.Cut.Tables {
 		fmt.Printf("%s is %s at %s\n", table.Name, table.State, table.MetadataLocation)
 	}
+}
+
+// This is `tarn wait public.orders --timeout 1m`, for a program that runs beside `tarn sync`.
+func ExamplePipeline_Wait() {
+	p, err := pipeline.New(context.Background(), pipeline.Config{
+		Source: source.Source{URL: os.Getenv("TARN_SOURCE")}, Lake: os.Getenv("TARN_LAKE"),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	cut, err := p.Wait(ctx, pipeline.Goal{Tables: []string{"public.orders"}})
+	if cancel(); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("read", cut.Tables[0].MetadataLocation)
 }

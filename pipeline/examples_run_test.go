@@ -1,13 +1,18 @@
 package pipeline_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"tarn/internal/pgtest"
+	"tarn/pipeline"
+	"tarn/source"
 )
 
 func outputOf(t *testing.T, example func()) string {
@@ -35,4 +40,14 @@ $`, outputOf(t, ExamplePipeline_SyncAndTag))
 
 	db.Exec("INSERT INTO orders VALUES (4); DELETE FROM orders WHERE id < 3")
 	require.Contains(t, outputOf(t, ExamplePipeline_SyncAndTag), "{Copy:0 Insert:1 Update:0 Delete:2 Truncate:0}")
+
+	p, err := pipeline.New(t.Context(), pipeline.Config{Source: source.Source{URL: db.URL}, Lake: lake})
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, p.Sync(ctx)) })
+	defer running.Wait()
+	defer stop()
+	db.Exec("INSERT INTO orders VALUES (5)")
+	require.Contains(t, outputOf(t, ExamplePipeline_Wait), "/public/orders/metadata/v5.metadata.json")
 }

@@ -83,7 +83,7 @@ func (k *stateKeeper) interval(shown, latest *manifests.Checkpoint) time.Duratio
 func (p *Pipeline) leaveState(ctx context.Context, j *job) error {
 	if j.finite {
 		// A job beside a leader may lack the leader's catalog, or have one that the leader lacks.
-		if (j.reached.Policy.Catalog == "") != (p.config.Catalog.URI == "") {
+		if j.reached != nil && (j.reached.Policy.Catalog == "") != (p.config.Catalog.URI == "") {
 			return nil
 		}
 		return p.showState(ctx)
