@@ -16,7 +16,7 @@ COMMIT ?= $(shell git rev-parse HEAD)
 GO_BUILD = go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
 TARGETS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build tools test soak trino accept lint alerts bench demo reference dist packages kubernetes
+.PHONY: build tools test soak trino accept lint alerts bench demo reference dist packages kubernetes airflow
 
 build:
 	$(GO_BUILD) -o bin/tarn ./cmd/tarn
@@ -52,6 +52,10 @@ packages: dist
 kubernetes:
 	@scripts/tools.sh kubernetes
 	go test -v -count 1 -tags kubernetes $(ARGS) ./e2e/kubernetes
+
+airflow:
+	@scripts/tools.sh pg readers airflow
+	go test -v -count 1 -timeout 30m -tags airflow $(ARGS) ./e2e/airflow
 
 accept: build
 	@scripts/tools.sh pg readers

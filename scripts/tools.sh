@@ -11,6 +11,7 @@
 #   promtool  Prometheus's checker of alert rules
 #   pgbouncer a connection pooler, for `tarn doctor` to find
 #   kubernetes etcd, kube-apiserver and kubectl
+#   airflow   Airflow, with PyIceberg for the example job
 #   shells    zsh and fish
 set -euo pipefail
 umask 022 # PostgreSQL runs as another user when the tests run as root.
@@ -140,6 +141,11 @@ install_kubernetes() {
     from_conda_forge kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd
 }
 
+install_airflow() {
+    has micromamba || fail "Airflow is installed with micromamba: install that first"
+    from_conda_forge airflow python=3.13 apache-airflow-core=3.1 apache-airflow-providers-standard pyiceberg=0.11 pyarrow
+}
+
 install_shells() {
     has micromamba || fail "zsh and fish are installed with micromamba: install that first"
     from_conda_forge shells zsh fish
@@ -180,6 +186,7 @@ provide() {
     trino) program=trino-server ;;
     kubernetes) program=kube-apiserver ;;
     shells) program=fish ;;
+    airflow) program=airflow ;;
     lint) program=golangci-lint ;;
     promtool | pgbouncer) program=$1 ;;
     *) fail "unknown tool $1: the top of $0 lists them" ;;

@@ -36,6 +36,9 @@ func Trino() (string, error) {
 // Kubernetes returns the folder of etcd, kube-apiserver and kubectl. `make kubernetes` installs it.
 func Kubernetes() (string, error) { return require("Kubernetes", installed("kubernetes/bin")) }
 
+// Airflow returns the folder of airflow and its Python. `make airflow` installs it.
+func Airflow() (string, error) { return require("Airflow", installed("airflow/bin")) }
+
 // Shells returns the folder of zsh and fish. `make packages` installs it.
 func Shells() (string, error) { return require("zsh or fish", installed("shells/bin")) }
 
