@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -74,6 +75,25 @@ func TestChangesThatACopyHoldsAreNotCountedAgain(t *testing.T) {
 	p.Sync()
 	p.Exec("INSERT INTO t VALUES (11, 0); ALTER TABLE t ALTER v TYPE text USING 'x'; INSERT INTO t VALUES (12, 'y')")
 	require.Equal(t, map[string]rows{"t": {Copy: 12}}, run(t, p).byTable())
+}
+
+func TestChangesDuringACopyAreCountedOnceFromItsSnapshotOn(t *testing.T) {
+	p := newPipeline(t)
+	p.Exec(`CREATE TABLE parts (id int PRIMARY KEY, body text) PARTITION BY HASH (id);
+		CREATE TABLE part0 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+		CREATE TABLE part1 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+		INSERT INTO parts SELECT -g, repeat('x', 1000) FROM generate_series(1, 3000) g`)
+	sync := p.Start("sync", "--once", "--json", "--copy-rate=1MiB")
+	id := 0
+	p.Eventually("the run ends", func() bool {
+		id++
+		p.Exec(fmt.Sprintf("INSERT INTO parts VALUES (%[1]d), (%[1]d + 100000); DELETE FROM parts WHERE id = -%[1]d", id))
+		return !sync.Running()
+	})
+	got := decode[report](t, sync.Wait().Stdout)
+	n := got.byTable()["parts"]
+	require.Positive(t, n.Delete)
+	require.EqualValues(t, n.Copy+n.Insert-n.Delete, p.Sums(got.Cut.Table("parts").MetadataLocation, "id")[0])
 }
 
 func TestARunBesideALeaderReportsTheLeadersWork(t *testing.T) {
