@@ -134,6 +134,7 @@ func (s Source) Connect(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	config.BuildFrontend = bufferedFrontend
+	s.watched(config)
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, connectError(err)

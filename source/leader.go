@@ -29,6 +29,9 @@ const lockHolders = `
 // TryLead makes this connection the leader of the slot's pipeline for as long as it lives, unless there is one.
 func (r *Replication) TryLead(ctx context.Context, slot string) (bool, error) {
 	answer, err := r.value(ctx, fmt.Sprintf("SELECT pg_try_advisory_lock(%d, %d)", leaderLock, lockKey(slot)))
+	if err == nil && answer == "t" {
+		err = r.takeLease(ctx)
+	}
 	if err != nil {
 		return false, fmt.Errorf("take the lead: %w", Classify(err))
 	}

@@ -77,7 +77,7 @@ func (d *description) checkLeaf(leaf *relation, published bool) {
 	}
 }
 
-// checkPublishable finds what would make the application's own UPDATE and DELETE fail once tarn publishes a table.
+// checkPublishable finds what keeps a table out of tarn's own publication.
 func (d *description) checkPublishable(leaf *relation, published bool) {
 	c, name := d.catalog, leaf.name()
 	if !leaf.Owned && !published {
@@ -87,21 +87,29 @@ func (d *description) checkPublishable(leaf *relation, published bool) {
 				"and pass --publication lake, or leave it out with --exclude", d.Name),
 		})
 	}
+	for _, problem := range c.updateProblems(leaf) {
+		d.refuse(problem)
+	}
+}
+
+// updateProblems finds what makes the application's own UPDATE and DELETE fail once tarn publishes a table.
+func (c *Catalog) updateProblems(leaf *relation) (problems []Problem) {
 	identity := leaf.identity().Columns
 	if identity == nil && !leaf.isFull() {
-		d.refuse(needsFull(leaf, "has no replica identity, so publishing it would make UPDATE and DELETE fail",
-			"add a primary key that is not deferrable"))
+		problems = append(problems, needsFull(leaf,
+			"has no replica identity, so publishing it would make UPDATE and DELETE fail", "add a primary key that is not deferrable"))
 	}
 	for _, column := range leaf.columns {
 		inIdentity := !column.Dropped && (leaf.isFull() || slices.Contains(identity, column.Number))
 		if c.major >= 18 && inIdentity && !c.Publication.sends(leaf, column) {
-			d.refuse(Problem{
+			problems = append(problems, Problem{
 				Cause: fmt.Sprintf("the replica identity of %s holds the generated column %q, which is not published, "+
-					"so publishing the table would make UPDATE and DELETE fail", name, column.Name),
+					"so publishing the table would make UPDATE and DELETE fail", leaf.name(), column.Name),
 				Fix: "give it a primary key without that column, and REPLICA IDENTITY DEFAULT",
 			})
 		}
 	}
+	return problems
 }
 
 // keyOf returns the attributes by which the lake finds a unit's rows. Nil makes them a multiset.

@@ -172,9 +172,23 @@ func (c *Catalog) Amendments(tables []Table) []string {
 		}
 	}
 	for _, oid := range slices.Sorted(maps.Keys(unwanted)) {
-		drops = append(drops, alter+" DROP TABLE ONLY "+c.relations[oid].name().SQL())
+		drops = append(drops, c.release(c.relations[oid]))
 	}
 	return append(drops, adds...)
+}
+
+// Releases returns those of the Amendments that the application is waiting for, whatever the selection.
+func (c *Catalog) Releases() (statements []string) {
+	for oid := range c.Publication.tables {
+		if leaf := c.relations[oid]; c.Publication.Own && leaf != nil && c.updateProblems(leaf) != nil {
+			statements = append(statements, c.release(leaf))
+		}
+	}
+	return statements
+}
+
+func (c *Catalog) release(r *relation) string {
+	return "ALTER PUBLICATION " + Quote(c.Publication.Name) + " DROP TABLE ONLY " + r.name().SQL()
 }
 
 // Amend runs one of the Amendments. It reports false, with no error, if a migration holds the table or has changed it.

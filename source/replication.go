@@ -21,6 +21,8 @@ import (
 type Replication struct {
 	conn     *pgconn.PgConn
 	socket   *pacedSocket
+	watchdog *watchdog
+	lease    lease
 	hijacked bool // by a Feed, which must close it
 	PID      uint32
 }
@@ -36,7 +38,7 @@ func (s Source) Replicate(ctx context.Context, decodingMemory int64) (*Replicati
 	if err != nil {
 		return nil, err
 	}
-	r, dial := &Replication{}, config.DialFunc
+	r, dial := &Replication{watchdog: s.watched(config)}, config.DialFunc
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
@@ -58,12 +60,13 @@ func (s Source) Replicate(ctx context.Context, decodingMemory int64) (*Replicati
 
 // Close ends the connection, and with it any temporary slot and the lead.
 func (r *Replication) Close() {
-	if !r.hijacked {
+	if r.lease.end(); !r.hijacked {
 		closeSoon(r.conn)
 	}
 }
 
 func (r *Replication) value(ctx context.Context, sql string) (string, error) {
+	defer r.lease.use()()
 	results, err := r.conn.Exec(ctx, sql).ReadAll()
 	if err != nil {
 		return "", err
@@ -85,6 +88,7 @@ type Identity struct {
 
 // Identify asks the server who it is.
 func (r *Replication) Identify(ctx context.Context) (Identity, error) {
+	defer r.lease.use()()
 	system, err := pglogrepl.IdentifySystem(ctx, r.conn)
 	if err != nil {
 		return Identity{}, fmt.Errorf("identify the source: %w", err)
@@ -100,6 +104,7 @@ func (r *Replication) TimelineEnd(ctx context.Context, current, earlier int32) (
 	if current <= earlier {
 		return 0, nil
 	}
+	defer r.lease.use()()
 	history, err := pglogrepl.TimelineHistory(ctx, r.conn, current)
 	if err != nil {
 		return 0, fmt.Errorf("read the history of timeline %d: %w", current, err)
@@ -121,6 +126,7 @@ type Export struct {
 
 // CreateSlot makes the pipeline's slot. It waits for every open transaction that has written.
 func (r *Replication) CreateSlot(ctx context.Context, name string) (Export, error) {
+	defer r.lease.use()()
 	options := pglogrepl.CreateReplicationSlotOptions{
 		Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	}
@@ -165,10 +171,13 @@ func (r *Replication) CopySlot(ctx context.Context, slot string) (string, error)
 type Feed struct {
 	net.Conn
 	// Timeout is how long the server waits for a sign of life. Zero is for ever.
-	Timeout time.Duration
-	Charset Charset
-	socket  *pacedSocket
+	Timeout  time.Duration
+	Charset  Charset
+	socket   *pacedSocket
+	watchdog *watchdog
 }
+
+func (f *Feed) Read(p []byte) (int, error) { return f.watchdog.watch(f.Conn.Read, p) }
 
 // Buffered reports whether more has arrived than was read.
 func (f *Feed) Buffered() bool { return len(f.socket.unread) > 0 }
@@ -178,6 +187,9 @@ func (f *Feed) Buffered() bool { return len(f.socket.unread) > 0 }
 func (r *Replication) Start(
 	ctx context.Context, slot, publication string, from wal.LSN, charset Charset,
 ) (*Feed, error) {
+	done := r.lease.use()
+	r.lease.end()
+	done()
 	if err := r.conn.Exec(ctx, "SET client_encoding = "+quoteLiteral(charset.Name)).Close(); err != nil {
 		return nil, fmt.Errorf("set the stream's encoding: %w", err)
 	}
@@ -201,7 +213,7 @@ func (r *Replication) Start(
 		_ = raw.Conn.Close()
 		return nil, fmt.Errorf("start the stream: %w", err)
 	}
-	feed := &Feed{Conn: raw.Conn, Charset: charset, socket: r.socket}
+	feed := &Feed{Conn: raw.Conn, Charset: charset, socket: r.socket, watchdog: r.watchdog}
 	feed.Timeout, _ = time.ParseDuration(strings.Replace(timeout, "min", "m", 1)) // days fail, and count as never
 	return feed, nil
 }

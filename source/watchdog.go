@@ -1,0 +1,135 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+)
+
+var errSilent = errors.New("the connection has gone silent, although the server is not at work on it")
+
+// A watchdog gives a connection up at a score of hopeless. Silence once is not enough, since the answer may be under
+// way. A server that is too full to ask may well be at work, and so gets far longer.
+const (
+	hopeless      = 40
+	scoreIfSilent = hopeless / 2
+	scoreIfFull   = 1
+)
+
+// watchdog ends a wait on a connection that has stalled or is half open, which TCP does not notice behind a proxy. No
+// deadline would do: making a slot waits for the application, and a filtered COPY may long find no row. So it asks the
+// server, on another connection, what the silent one is doing.
+type watchdog struct {
+	source   Source
+	patience time.Duration
+	socket   net.Conn // nil while it is connecting, which has a deadline
+	process  string
+	barked   atomic.Bool
+}
+
+// processName tells a server process from a later one with the same id.
+const processName = "concat(pid, ' ', backend_start)"
+
+// watched puts a watchdog on the connection that config makes.
+func (s Source) watched(config *pgx.ConnConfig) *watchdog {
+	d := &watchdog{source: s, patience: config.ConnectTimeout}
+	build, setUp := config.BuildFrontend, config.AfterConnect
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		line := watchedLine{d, r, w}
+		return build(line, line)
+	}
+	config.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		ctx, cancel := context.WithTimeout(ctx, d.patience)
+		defer cancel()
+		if err := setUp(ctx, conn); err != nil {
+			return err
+		}
+		return d.attach(ctx, conn)
+	}
+	return d
+}
+
+func (d *watchdog) attach(ctx context.Context, conn *pgconn.PgConn) error {
+	results, err := conn.Exec(ctx, "SELECT "+processName+" FROM pg_stat_get_activity(pg_backend_pid())").ReadAll()
+	if err == nil && len(results) == 1 && len(results[0].Rows) == 1 {
+		d.socket, d.process = conn.Conn(), string(results[0].Rows[0][0])
+	}
+	return err
+}
+
+type watchedLine struct {
+	dog *watchdog
+	in  io.Reader
+	out io.Writer
+}
+
+func (l watchedLine) Read(p []byte) (int, error)  { return l.dog.watch(l.in.Read, p) }
+func (l watchedLine) Write(p []byte) (int, error) { return l.dog.watch(l.out.Write, p) }
+
+func (d *watchdog) watch(move func([]byte) (int, error), p []byte) (int, error) {
+	if d.socket == nil {
+		return move(p)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	timer := time.AfterFunc(d.patience, func() {
+		defer close(done)
+		d.investigate(ctx)
+	})
+	n, err := move(p)
+	if cancel(); !timer.Stop() {
+		<-done
+	}
+	if err != nil && d.barked.Load() {
+		err = errSilent
+	}
+	return n, err
+}
+
+// investigate runs until the wait is over, one way or the other.
+func (d *watchdog) investigate(ctx context.Context) {
+	for score := 0; ; {
+		switch working, err := d.ask(ctx, "wait_event_type IS DISTINCT FROM 'Client'"); {
+		case working:
+			score = 0
+		case IsBusy(err):
+			score += scoreIfFull
+		default:
+			score += scoreIfSilent
+		}
+		if score >= hopeless && ctx.Err() == nil {
+			// Otherwise the process would keep its locks, its snapshot and the lead until the server noticed too.
+			_, _ = d.ask(context.WithoutCancel(ctx), "pg_terminate_backend(pid)")
+			d.barked.Store(true)
+			_ = d.socket.Close()
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(d.patience):
+		}
+	}
+}
+
+// ask evaluates a condition on the watched process's row of pg_stat_activity. It is false if the process has ended.
+func (d *watchdog) ask(ctx context.Context, condition string) (holds bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, d.patience)
+	defer cancel()
+	conn, err := d.source.Connect(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	err = conn.QueryRow(ctx,
+		"SELECT coalesce((SELECT "+condition+" FROM pg_stat_get_activity(NULL) WHERE "+processName+" = $1), false)",
+		d.process).Scan(&holds)
+	return holds, err
+}
