@@ -44,6 +44,13 @@ func (l *Lake) WithCatalog(c Catalog) *Lake {
 	return &with
 }
 
+// WithClock returns the lake with now as the source of the times that it records and expires by.
+func (l *Lake) WithClock(now func() time.Time) *Lake {
+	with := *l
+	with.now = now
+	return &with
+}
+
 // WithoutRegistering returns the lake for a reader, which changes nothing in the catalog.
 func (l *Lake) WithoutRegistering() *Lake {
 	reader := *l

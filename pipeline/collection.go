@@ -24,20 +24,20 @@ func (r *rounds) collect(t *table) {
 	}, func(err error) {
 		if err != nil {
 			r.log.Warn("removing old files failed, and is put off", "table", t.name.String(), "error", err)
-			again, r.choreError = after(choreRetry), err
+			again, r.choreError = r.clock.after(choreRetry), err
 		} else if removed > 0 {
 			r.log.Info("removed old files", "table", t.name.String(), "files", removed)
 		}
 		if t.entry.MetadataLocation != location { // a commit meanwhile may have freed more
-			again = sooner(again, after(grace))
+			again = sooner(again, r.clock.after(grace))
 		}
 		// However long it took, a compaction gets the next turn.
-		t.entry.Upkeep.CollectAt, t.rescheduled = notBefore(again, after(grace/10)), true
+		t.entry.Upkeep.CollectAt, t.rescheduled = notBefore(again, r.clock.after(grace/10)), true
 	})
 }
 
 func (r *rounds) expireCheckpoints() {
-	r.expiredThrough, r.expireAt = r.leader.checkpoint.Sequence, r.schedule.checkpointExpiry(time.Now())
+	r.expiredThrough, r.expireAt = r.leader.checkpoint.Sequence, r.schedule.checkpointExpiry(r.clock.now())
 	expire := func(ctx context.Context) error { return r.leader.checkpoints.Expire(ctx, r.schedule.retain) }
 	r.chore(expire, func(err error) {
 		if err != nil {

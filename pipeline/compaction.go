@@ -16,9 +16,9 @@ const (
 	thoroughPasses = 3
 )
 
-func (t *table) wantsCompaction() bool {
+func (r *rounds) wantsCompaction(t *table) bool {
 	u := t.entry.Upkeep
-	return isDue(u.CompactAt) || !t.compactionFailed && (t.review || u.Thorough)
+	return r.clock.isDue(u.CompactAt) || !t.compactionFailed && (t.review || u.Thorough)
 }
 
 // compact starts the next unit of a table's compaction, if it has one.
@@ -32,8 +32,8 @@ func (r *rounds) compact(t *table) {
 	switch p, plan := t.planCompaction(sink.Routine); {
 	case plan == nil:
 		t.compactAt(time.Time{})
-	case r.job.finite && plan.Bytes() > largeCompaction && !isDue(u.CompactAt):
-		t.compactAt(sooner(u.CompactAt, after(largeCompactionDelay)))
+	case r.job.finite && plan.Bytes() > largeCompaction && !r.clock.isDue(u.CompactAt):
+		t.compactAt(sooner(u.CompactAt, r.clock.after(largeCompactionDelay)))
 	default:
 		r.runCompaction(p, plan)
 	}
@@ -73,7 +73,7 @@ func (t *table) planCompaction(effort sink.Effort) (*part, *sink.Compaction) {
 
 func (r *rounds) runCompaction(p *part, plan *sink.Compaction) {
 	t := p.table
-	t.entry.Upkeep.CompactAt = after(0) // for the next process, should this one end first
+	t.entry.Upkeep.CompactAt = r.clock.now() // for the next process, should this one end first
 	r.chore(plan.Run, func(err error) {
 		if t.parts[p.oid] != p || p.rows == nil {
 			return // the part was replaced meanwhile
@@ -81,7 +81,7 @@ func (r *rounds) runCompaction(p *part, plan *sink.Compaction) {
 		if err != nil {
 			r.log.Warn("a compaction failed, and is put off", "table", t.name.String(), "error", err)
 			t.compactionFailed, t.thoroughBudget, r.choreError = true, 0, err
-			t.compactAt(after(choreRetry))
+			t.compactAt(r.clock.after(choreRetry))
 			return
 		}
 		if err := r.workOn(r.ctx, t, func(ctx context.Context) error { return p.rows.Adopt(ctx, plan) }); err != nil {

@@ -64,6 +64,9 @@ func (l *leader) inspect(ctx context.Context, selection *source.Selection) (err 
 	if l.checkpoint, err = l.checkpoints.Latest(ctx); err != nil {
 		return err
 	}
+	if err = l.setClock(ctx); err != nil {
+		return err
+	}
 	if l.policy, err = l.policyFor(l.checkpoint); err != nil {
 		return err
 	}
@@ -132,6 +135,7 @@ func (p *Pipeline) lead(ctx context.Context, conn *source.Conn, j *job) error {
 		return err
 	}
 	defer l.close()
+	p.removeAbandonedScratch()
 	err = p.findGap(ctx, l.replication, l.slot, l.checkpoint)
 	if errors.Is(err, errGap) && p.config.RecopyOnSlotLoss {
 		p.log.Warn("replacing the slot, as --on-slot-loss allows", "cause", err)

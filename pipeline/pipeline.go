@@ -69,6 +69,8 @@ type Config struct {
 
 	Log   *slog.Logger
 	Scale Scale
+	// Now reads this machine's clock. It defaults to time.Now.
+	Now func() time.Time
 }
 
 // Pipeline is one slot and its tables in one lake. Status and Activity may be called beside any other method.
@@ -79,6 +81,7 @@ type Pipeline struct {
 	counts   *store.Counts
 	lake     *manifests.Lake
 	activity activity
+	clock    clock
 }
 
 // New checks config. It reaches neither the source nor the lake.
@@ -108,7 +111,7 @@ func NewWithStore(ctx context.Context, config Config, lake store.Store) (*Pipeli
 	}
 	p := &Pipeline{config: config, log: config.Log}
 	p.store, p.counts = store.Counted(lake)
-	if p.lake = manifests.NewLake(p.store); tables != nil {
+	if p.lake = manifests.NewLake(p.store).WithClock(p.clock.now); tables != nil {
 		p.lake = p.lake.WithCatalog(tables)
 	}
 	return p, nil
@@ -129,6 +132,9 @@ func (c Config) withDefaults() Config {
 	c.CopyWorkers = cmp.Or(c.CopyWorkers, max(min(runtime.GOMAXPROCS(0), 4, int(c.Memory/MinMemory)), 1))
 	c.ShareTimeout = cmp.Or(c.ShareTimeout, DefaultShareTimeout)
 	c.Log = cmp.Or(c.Log, slog.Default())
+	if c.Now == nil {
+		c.Now = time.Now
+	}
 	if c.CacheDir == "" {
 		base, _ := os.UserCacheDir() // a service may have no home
 		c.CacheDir = filepath.Join(cmp.Or(base, os.TempDir()), "tarn")

@@ -53,10 +53,11 @@ func (r *rounds) usage(next *manifests.Checkpoint) manifests.Usage {
 	const window = 72 * time.Hour
 	switch span := time.Since(u.Since); {
 	case u.Since.IsZero() || slices.ContainsFunc(r.leader.checkpoint.Tables, isUnsettled):
-		return manifests.Usage{Since: after(0), LiveBytes: liveBytes(next)}
+		return manifests.Usage{Since: time.Now().UTC(), LiveBytes: liveBytes(next)}
 	case span > window:
 		return manifests.Usage{
-			Since: after(-span / 2), Reads: u.Reads / 2, Writes: u.Writes / 2, Lists: u.Lists / 2, Deletes: u.Deletes / 2,
+			Since: time.Now().Add(-span / 2).UTC(),
+			Reads: u.Reads / 2, Writes: u.Writes / 2, Lists: u.Lists / 2, Deletes: u.Deletes / 2,
 			BytesWritten: u.BytesWritten / 2, LiveBytes: (u.LiveBytes + liveBytes(next)) / 2,
 		}
 	}

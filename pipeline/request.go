@@ -86,7 +86,7 @@ func (r *rounds) takeUp(asked request) error {
 	for _, name := range asked.Compact {
 		if t := r.tables[name]; t != nil && t.entry.State != Gone {
 			u := &t.entry.Upkeep
-			u.Thorough, u.ExpireAt, u.CollectAt, t.thoroughBudget = true, after(0), after(0), 0
+			u.Thorough, u.ExpireAt, u.CollectAt, t.thoroughBudget = true, r.clock.now(), r.clock.now(), 0
 		}
 	}
 	err := r.backfill(asked.Backfill, asked.Sharing.Name)

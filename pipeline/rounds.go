@@ -200,7 +200,7 @@ func (r *rounds) takeIn() (looked bool, err error) {
 	}
 	next, err := r.startUpkeep()
 	if !next.IsZero() {
-		r.alertAt(next)
+		r.alertAt(time.Now().Add(r.clock.until(next)))
 	}
 	return looked, err
 }

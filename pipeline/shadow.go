@@ -2,9 +2,7 @@ package pipeline
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -23,7 +21,7 @@ import (
 type shadow struct {
 	*session
 	snapshot *snapshot.Snapshot
-	scratch  string
+	scratch  *scratch
 }
 
 // pinned is a lookout on the catalog of one snapshot.
@@ -93,13 +91,10 @@ func (p *Pipeline) copySlot(
 func (s *shadow) open(
 	ctx context.Context, p *Pipeline, checkpoint *manifests.Checkpoint, names []source.Name, l lookout,
 ) (err error) {
-	if err := os.MkdirAll(p.cacheDir(), 0o700); err != nil {
-		return fmt.Errorf("make the cache folder: %w", err)
+	if s.scratch, err = p.newScratch(); err != nil {
+		return err
 	}
-	if s.scratch, err = os.MkdirTemp(p.cacheDir(), "verify-"); err != nil {
-		return fmt.Errorf("make a scratch folder: %w", err)
-	}
-	scratch, err := store.Open(ctx, filepath.Join(s.scratch, "lake"))
+	scratch, err := store.Open(ctx, filepath.Join(s.scratch.path, "lake"))
 	if err != nil {
 		return err
 	}
@@ -107,7 +102,7 @@ func (s *shadow) open(
 		config: p.config, log: slog.New(slog.DiscardHandler), store: store.Overlay(p.store, scratch),
 		lake: p.lake.WithoutRegistering(),
 	}
-	private.config.CacheDir = s.scratch
+	private.config.CacheDir = s.scratch.path
 	chosen := *checkpoint
 	chosen.Tables = slices.DeleteFunc(slices.Clone(chosen.Tables), func(e manifests.TableEntry) bool {
 		_, found := slices.BinarySearchFunc(names, nameOf(e), source.Name.Compare)
@@ -147,7 +142,7 @@ func (s *shadow) advance(
 	}
 	defer s.snapshot.Watch(s.ctx, s.abort)()
 	options := ingest.Options{
-		From: checkpoint.LSN, Until: lookout.at, Confirmed: slot.Confirmed, SpoolDir: s.scratch,
+		From: checkpoint.LSN, Until: lookout.at, Confirmed: slot.Confirmed, SpoolDir: s.scratch.path,
 		RolledBack: func(xids []uint32) ([]uint32, error) { return timed(s.ctx, conn.RolledBack, xids) },
 	}
 	feed, err := replication.Start(s.ctx, slot.Name, checkpoint.Publication, options.Start(), charset)
@@ -206,7 +201,7 @@ func (s *shadow) close() {
 	if s.session != nil {
 		s.session.close()
 	}
-	if s.scratch != "" {
-		_ = os.RemoveAll(s.scratch) // it holds nothing that is needed
+	if s.scratch != nil {
+		s.scratch.remove()
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"tarn/fault"
 	"tarn/ingest"
 	"tarn/manifests"
+	"tarn/sink"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -77,8 +78,9 @@ func (j *job) outcome(checkpoint *manifests.Checkpoint) (done bool, err error) {
 
 // run leads sessions until the job is done.
 func (p *Pipeline) run(ctx context.Context, j *job) error {
+	defer p.guard(ctx)()
 	for failures := 1; ; failures++ {
-		began := time.Now()
+		began, from := time.Now(), p.Activity().Rounds
 		err := p.attempt(ctx, j)
 		switch {
 		case err == nil:
@@ -92,8 +94,11 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 				return errors.Join(err, p.leaveState(ctx, j))
 			}
 			return err
-		case time.Since(began) > time.Minute && !j.finite:
+		case !j.finite && (time.Since(began) > time.Minute || p.Activity().Rounds > from+1): // it was working
 			failures = 1
+		}
+		if sink.IsFull(err) {
+			sink.MakeRoom(p.cacheDir())
 		}
 		j.anew = j.anew || errors.Is(err, ingest.ErrNoPublication)
 		wait := p.config.Scale.pause(backoff(failures, 250*time.Millisecond, 8*time.Second))

@@ -35,10 +35,6 @@ type tending struct {
 	rescheduled bool
 }
 
-func isDue(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
-
-func after(d time.Duration) time.Time { return time.Now().Add(d).UTC() }
-
 // sooner takes zero for never, and so does notBefore.
 func sooner(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
@@ -58,12 +54,12 @@ func notBefore(at, soonest time.Time) time.Time {
 func (s *session) scheduleUpkeep(t *table, began time.Time, newVersion bool) {
 	u := &t.entry.Upkeep
 	t.review, t.adopted, t.settledAt, t.collected = true, false, began, false
-	u.ExpireAt = notBefore(t.iceberg.NextExpiry(s.schedule.retain), after(s.schedule.expiryStep()))
+	u.ExpireAt = notBefore(t.iceberg.NextExpiry(s.schedule.retain), s.clock.after(s.schedule.expiryStep()))
 	if newVersion {
-		u.CollectAt = sooner(u.CollectAt, after(s.schedule.grace))
+		u.CollectAt = sooner(u.CollectAt, s.clock.after(s.schedule.grace))
 	}
 	if t.moved && s.schedule.purge > 0 {
-		u.PurgeAt = sooner(u.PurgeAt, after(s.schedule.purge))
+		u.PurgeAt = sooner(u.PurgeAt, s.clock.after(s.schedule.purge))
 	}
 }
 
@@ -88,7 +84,7 @@ func (r *rounds) followPolicy() error {
 	r.hurry(0)
 	for _, t := range r.liveTables() {
 		u := &t.entry.Upkeep
-		if u.CollectAt = after(0); was.PurgeAfter != r.policy.PurgeAfter {
+		if u.CollectAt = r.clock.now(); was.PurgeAfter != r.policy.PurgeAfter {
 			u.Thorough, u.PurgeAt = u.Thorough || r.schedule.purge > 0, time.Time{}
 		}
 	}
@@ -97,7 +93,7 @@ func (r *rounds) followPolicy() error {
 
 // startUpkeep starts what is due, and returns when more will be. The queue must be drained.
 func (r *rounds) startUpkeep() (next time.Time, err error) {
-	now, tables := time.Now(), r.liveTables()
+	now, tables := r.clock.now(), r.liveTables()
 	await := func(times ...time.Time) {
 		for _, at := range times {
 			if at.After(now) {
@@ -106,17 +102,17 @@ func (r *rounds) startUpkeep() (next time.Time, err error) {
 		}
 	}
 	if r.leader.checkpoint.Sequence > r.expiredThrough {
-		if await(r.expireAt); !r.choring && isDue(r.expireAt) {
+		if await(r.expireAt); !r.choring && r.clock.isDue(r.expireAt) {
 			r.expireCheckpoints()
 		}
 	}
 	var expiring []*table
 	for _, t := range tables {
 		u := &t.entry.Upkeep
-		if isDue(u.PurgeAt) {
+		if r.clock.isDue(u.PurgeAt) {
 			u.Thorough, u.PurgeAt, t.thoroughBudget = true, time.Time{}, 0
 		}
-		if isDue(u.ExpireAt) {
+		if r.clock.isDue(u.ExpireAt) {
 			u.ExpireAt, expiring = time.Time{}, append(expiring, t)
 			r.hurryIfPurging()
 		}
@@ -141,7 +137,7 @@ func (r *rounds) hurryIfPurging() {
 }
 
 func (r *rounds) startChoreOf(t *table) error {
-	collect, compact := isDue(t.entry.Upkeep.CollectAt), t.wantsCompaction()
+	collect, compact := r.clock.isDue(t.entry.Upkeep.CollectAt), r.wantsCompaction(t)
 	if r.choring || !collect && !compact {
 		return nil
 	}
@@ -203,8 +199,8 @@ func (r *rounds) tidy() error {
 			r.await(time.Hour)
 		case r.stale:
 			r.endRound()
-		case r.job.compact && !next.IsZero() && time.Until(next) < worthWaiting:
-			r.await(time.Until(next))
+		case r.job.compact && !next.IsZero() && r.clock.until(next) < worthWaiting:
+			r.await(r.clock.until(next))
 		default:
 			return nil
 		}
