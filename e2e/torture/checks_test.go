@@ -1,0 +1,120 @@
+package torture
+
+import (
+	"crypto/md5" //nolint:gosec // it is the hash that PostgreSQL has built in
+	"encoding/binary"
+	"strconv"
+	"strings"
+
+	"github.com/stretchr/testify/require"
+
+	"tarn/internal/rig"
+	"tarn/wal"
+)
+
+// checkSlot reads the slot first, so that a checkpoint in between cannot hide an early acknowledgement for long.
+func (w *world) checkSlot() rig.Cut {
+	confirmed := rig.Value[wal.LSN](w.p,
+		"SELECT confirmed_flush_lsn - '0/0' FROM pg_replication_slots WHERE slot_name = $1", w.p.Slot)
+	cut := w.p.Latest()
+	require.LessOrEqual(w.t, confirmed, cut.LSN, "the slot is ahead of the checkpoint")
+	w.tally.checks["the slot is not ahead of the checkpoint"]++
+	return cut
+}
+
+// checkCut checks the newest checkpoint while the load and the faults go on.
+func (w *world) checkCut() {
+	w.gate.removals.Lock()
+	defer w.gate.removals.Unlock()
+	cut := w.p.Latest()
+	w.checkFiles(cut)
+	if !cut.Live("digests") {
+		return
+	}
+	digests := map[string]int64{}
+	for _, row := range w.read(cut, "digests", "name", "digest") {
+		name, digest, _ := strings.Cut(row, "|")
+		digests[name] += w.number(digest)
+	}
+	var balance int64
+	for _, table := range loadedTables() {
+		if !cut.Live(table.name) {
+			continue
+		}
+		rows := w.read(cut, table.name, table.columns...)
+		require.Equal(w.t, digests[table.name], digestOf(rows), "%s at %s", table.name, cut.LSN)
+		w.tally.checks["a table of a cut under load has exactly the rows of its time"]++
+		balance += w.balanceOf(table, rows)
+	}
+	if cut.Live("accounts", "vaults") {
+		require.EqualValues(w.t, money, balance, "at %s", cut.LSN)
+		w.tally.checks["a cut under load balances"]++
+	}
+}
+
+func (w *world) read(cut rig.Cut, table string, columns ...string) []string {
+	return w.p.Read(cut.Table(table).MetadataLocation, rig.Scan{Columns: columns}).Lines()
+}
+
+func (w *world) number(text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	require.NoError(w.t, err)
+	return n
+}
+
+func digestOf(rows []string) (digest int64) {
+	for _, row := range rows {
+		hash := md5.Sum([]byte(row)) //nolint:gosec // as above
+		digest += int64(binary.BigEndian.Uint32(hash[:]))
+	}
+	return digest
+}
+
+func (w *world) balanceOf(table loaded, rows []string) (balance int64) {
+	for i, column := range table.columns {
+		for _, row := range rows {
+			if column == "balance" {
+				balance += w.number(strings.Split(row, "|")[i])
+			}
+		}
+	}
+	return balance
+}
+
+// catchUp waits for a checkpoint with every table and all that is committed now.
+func (w *world) catchUp() {
+	now := rig.Value[wal.LSN](w.p, "SELECT pg_current_wal_lsn() - '0/0'")
+	w.p.Sudo("SELECT note('accounts', 0)") // a quiet position would be checkpointed only after some seconds
+	w.eventually("the lake catches up with "+now.String(), func() bool {
+		cut := w.p.Latest()
+		return cut.LSN > now && cut.Live("accounts", "vaults", "entries", "events", "digests")
+	})
+}
+
+// checkAtRest requires that tarn gets over all that has happened, and compares every column with the source.
+func (w *world) checkAtRest() {
+	w.load.running.Lock()
+	defer w.load.running.Unlock()
+	w.p.Sudo("SELECT note('accounts', 0)") // so that the one in catchUp changes no row
+	w.eventually("the command ends", func() bool { return w.command == nil })
+	w.catchUp()
+	for _, link := range w.abandoned {
+		link.Cut()
+	}
+	w.abandoned = nil
+	w.gate.removals.Lock()
+	defer w.gate.removals.Unlock()
+	w.p.Equal()
+	w.tally.checks["every table equals the source"]++
+	w.checkFiles(w.checkSlot())
+}
+
+// finalChecks stops tarn cleanly, and asks for its own verdict too.
+func (w *world) finalChecks() {
+	for _, n := range w.nodes {
+		n.Stop()
+	}
+	w.checkCut()
+	w.p.OK("verify")
+	w.tally.checks["tarn verify"]++
+}
