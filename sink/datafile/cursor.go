@@ -8,135 +8,140 @@ import (
 	"github.com/parquet-go/parquet-go"
 )
 
-// cursor moves forward through one column of a row group, and decodes each page at most once.
+// cursor moves forward through one column of a row group, and decodes each page at most once. Its rows are numbered as
+// in the file.
 type cursor struct {
 	*field
 	chunk *parquet.FileColumnChunk
 	index *parquet.FileOffsetIndex // nil: every page is read
 	pages *parquet.FilePages
+	start int64 // of the row group
 
-	page   parquet.Page
-	reader parquet.ValueReader // nil at the end of the page
-	buffer [64]parquet.Value
-	next   int // buffer[next:end] is decoded and not yet used
-	end    int
-	row    int64 // that the next value starts
+	decoded    parquet.Page
+	page       page
+	row, end   int64 // the next to start, and the first that starts in a later page
+	rowBytes   int   // about what each of the page's rows takes
+	dictionary parquet.Dictionary
+	longest    int // of the dictionary's values
 }
 
-// readRow appends a row's value to the field's column and returns its size, if that can be large.
-func (c *cursor) readRow(row int64) (size int, err error) {
-	if row != c.row {
-		if err := c.skipTo(row); err != nil {
-			return 0, err
-		}
+// reach moves to the page in which a row starts.
+func (c *cursor) reach(row int64) error {
+	if row < c.end {
+		return nil
 	}
-	c.row++
-	if c.next == c.end {
-		if err := c.decodeMore(true); err != nil {
-			return 0, err
-		}
-	}
-	first := &c.buffer[c.next]
-	c.next++
-	switch {
-	case !c.list:
-		return c.appendValue(first), nil
-	case first.DefinitionLevel() < c.emptyLevel:
-		c.out.AppendNull()
-		return 0, nil
-	}
-	c.out.BeginList()
-	defer c.out.EndList()
-	if first.DefinitionLevel() == c.emptyLevel {
-		return 0, nil
-	}
-	size = 8 + c.appendValue(first)
-	err = c.restOfList(func(element *parquet.Value) { size += 8 + c.appendValue(element) })
-	return size, err
-}
-
-func (c *cursor) restOfList(each func(*parquet.Value)) error {
-	for {
-		if c.next == c.end {
-			// Where there is an offset index, no row goes on in the next page.
-			if err := c.decodeMore(c.index == nil); errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
+	if c.index != nil {
+		page := sort.Search(c.index.NumPages(), func(i int) bool { return c.start+c.index.FirstRowIndex(i) > row }) - 1
+		if first := c.index.FirstRowIndex(page); c.start+first > c.end {
+			if err := c.pages.SeekToRow(first); err != nil {
 				return err
 			}
+			c.end = c.start + first
 		}
-		if c.buffer[c.next].RepetitionLevel() == 0 {
-			return nil
-		}
-		each(&c.buffer[c.next])
-		c.next++
 	}
+	for row >= c.end {
+		if err := c.turnPage(); err != nil {
+			return err
+		}
+		if c.list {
+			c.page.skip(c.page.restOfList())
+		}
+	}
+	return nil
 }
 
-func (c *cursor) skipTo(row int64) error {
-	if err := c.skipPages(row); err != nil {
+func (c *cursor) turnPage() (err error) {
+	parquet.Release(c.decoded)
+	c.page = page{}
+	if c.decoded, err = c.pages.ReadPage(); err != nil {
 		return err
 	}
-	for c.row < row {
-		if c.next == c.end {
-			if err := c.decodeMore(true); err != nil {
-				return err
-			}
+	p, rows := c.decoded, c.decoded.NumRows()
+	c.row, c.end = c.end, c.end+rows
+	c.page = page{entries: int(p.NumValues()), defined: byte(c.leaf.MaxDefinitionLevel())}
+	if c.list || p.NumNulls() > 0 {
+		c.page.definitions, c.page.repetitions = p.DefinitionLevels(), p.RepetitionLevels()
+	}
+	size := 8 * c.page.entries
+	if dictionary := p.Dictionary(); dictionary == nil {
+		c.page.values = plainOf(p)
+		size += len(c.page.values.data)
+	} else {
+		indexes := p.Data()
+		if c.page.values, c.page.indexes = plainOf(dictionary.Page()), indexes.Int32(); dictionary != c.dictionary {
+			c.dictionary, c.longest = dictionary, c.page.values.longest()
 		}
-		if !c.list {
-			skipped := min(int64(c.end-c.next), row-c.row)
-			c.next, c.row = c.next+int(skipped), c.row+skipped
+		size += c.longest * c.page.entries
+	}
+	c.rowBytes = size / int(max(rows, 1))
+	return nil
+}
+
+// read appends the values of ascending rows, which all start in the page, to the field's column. It uses places as
+// scratch space, which must be as long as rows.
+func (c *cursor) read(rows []uint32, places []int32) error {
+	if c.list {
+		return c.readLists(rows, places)
+	}
+	for i, row := range rows {
+		if int64(row) > c.row {
+			c.page.skip(int(int64(row) - c.row))
+		}
+		places[i], c.row = c.page.take(), int64(row)+1
+	}
+	c.appendValues(c.page.values, places)
+	return nil
+}
+
+func (c *cursor) readLists(rows []uint32, places []int32) error {
+	for _, row := range rows {
+		for ; c.row < int64(row); c.row++ {
+			c.page.skip(1)
+			c.page.skip(c.page.restOfList())
+		}
+		c.row++
+		level := int(c.page.definitions[c.page.entry])
+		if level < c.emptyLevel {
+			c.page.skip(1)
+			c.out.AppendNull()
 			continue
 		}
-		c.next, c.row = c.next+1, c.row+1
-		if err := c.restOfList(func(*parquet.Value) {}); err != nil {
+		c.out.BeginList()
+		if level == c.emptyLevel {
+			c.page.skip(1)
+		} else if err := c.readElements(append(places[:0], c.page.take())); err != nil {
 			return err
 		}
+		c.out.EndList()
 	}
 	return nil
 }
 
-// skipPages goes to the start of the page with a row, if that lies ahead.
-func (c *cursor) skipPages(row int64) error {
-	if c.index == nil {
-		return nil
-	}
-	page := sort.Search(c.index.NumPages(), func(i int) bool { return c.index.FirstRowIndex(i) > row }) - 1
-	first := c.index.FirstRowIndex(page)
-	if first <= c.row {
-		return nil
-	}
-	c.row, c.reader, c.next, c.end = first, nil, 0, 0
-	return c.pages.SeekToRow(first)
-}
-
-// decodeMore refills the buffer. It returns io.EOF at the end of the column, or of the page unless turnPage is set.
-func (c *cursor) decodeMore(turnPage bool) (err error) {
-	for c.next, c.end = 0, 0; c.end == 0; {
-		if c.reader == nil {
-			if !turnPage {
-				return io.EOF
+// readElements appends those at places and the rest of their list.
+func (c *cursor) readElements(places []int32) error {
+	for {
+		for range c.page.restOfList() {
+			if len(places) == cap(places) {
+				c.appendValues(c.page.values, places)
+				places = places[:0]
 			}
-			parquet.Release(c.page)
-			if c.page, err = c.pages.ReadPage(); err != nil {
-				return err
-			}
-			c.reader = c.page.Values()
+			places = append(places, c.page.take())
 		}
-		switch c.end, err = c.reader.ReadValues(c.buffer[:]); {
-		case errors.Is(err, io.EOF):
-			c.reader = nil
-		case err != nil:
+		c.appendValues(c.page.values, places)
+		// Where there is an offset index, no row goes on in the next page.
+		if places = places[:0]; c.page.entry < c.page.entries || c.index != nil {
+			return nil
+		}
+		if err := c.turnPage(); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
 			return err
-		case c.end == 0:
-			return io.ErrNoProgress
 		}
 	}
-	return nil
 }
 
 func (c *cursor) close() {
-	parquet.Release(c.page)
+	parquet.Release(c.decoded)
 	if c.pages != nil {
 		_ = c.pages.Close() // only returns buffers to their pools
 	}

@@ -1,9 +1,12 @@
 package datafile
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/parquet-go/parquet-go"
 
@@ -15,9 +18,12 @@ type field struct {
 	out        *schema.Column
 	leaf       *parquet.Column // nil if the file lacks the field
 	physical   parquet.Kind
+	width      int // of the stored values, if that is a fixed number of bytes
 	decimal    bool
 	list       bool
 	emptyLevel int // the definition level of an empty list
+
+	nulls arrow.Array // kept, since most batches are of one length
 }
 
 func newField(t schema.Type, column *parquet.Column) (*field, error) {
@@ -32,7 +38,15 @@ func newField(t schema.Type, column *parquet.Column) (*field, error) {
 	if depth := f.leaf.MaxRepetitionLevel(); !f.leaf.Leaf() || depth > 1 || f.list != (depth == 1) {
 		return nil, errors.New("it is nested in another way than its field")
 	}
-	f.physical = f.leaf.Type().Kind()
+	switch f.physical = f.leaf.Type().Kind(); f.physical {
+	case parquet.Int32, parquet.Float:
+		f.width = 4
+	case parquet.Int64, parquet.Double:
+		f.width = 8
+	case parquet.FixedLenByteArray:
+		f.width = f.leaf.Type().Length()
+	default:
+	}
 	if !holds(f.leaf.Type(), t.Kind) {
 		return nil, fmt.Errorf("%s cannot be read as %s", f.leaf.Type(), t.Kind)
 	}
@@ -62,35 +76,50 @@ func holds(t parquet.Type, kind schema.Kind) bool {
 	}
 }
 
-// appendValue returns the size of the value if it is a byte string.
-func (f *field) appendValue(v *parquet.Value) int {
-	switch {
-	case v.IsNull():
-		f.out.AppendNull()
-	case f.decimal:
-		f.out.AppendDecimal(f.decimalOf(v))
-	case f.physical == parquet.Int64, f.physical == parquet.Double:
-		f.out.AppendUint64(v.Uint64())
-	case f.physical == parquet.Int32, f.physical == parquet.Float:
-		f.out.AppendUint32(v.Uint32())
-	case f.physical == parquet.Boolean:
-		f.out.AppendBool(v.Boolean())
-	default:
-		data := v.ByteArray()
-		f.out.AppendBytes(data)
-		return len(data)
+// array hands over the values that were appended, or if there are none, as many nulls as there are rows.
+func (f *field) array(t arrow.DataType, rows int) arrow.Array {
+	if f.out.Size() > 0 {
+		return f.out.Array(t)
 	}
-	return 0
+	if f.nulls == nil || f.nulls.Len() != rows {
+		for range rows {
+			f.out.AppendNull()
+		}
+		f.nulls = f.out.Array(t)
+	}
+	f.nulls.Retain()
+	return f.nulls
 }
 
-func (f *field) decimalOf(v *parquet.Value) decimal128.Num {
+// appendValues appends the values at these places.
+func (f *field) appendValues(from plain, places []int32) {
+	for _, place := range places {
+		switch i := int(place); {
+		case place == null:
+			f.out.AppendNull()
+		case f.decimal:
+			f.out.AppendDecimal(f.decimalOf(from.data[i*f.width : (i+1)*f.width]))
+		case f.width == 8:
+			f.out.AppendUint64(binary.LittleEndian.Uint64(from.data[i*8:]))
+		case f.width == 4:
+			f.out.AppendUint32(binary.LittleEndian.Uint32(from.data[i*4:]))
+		case f.physical == parquet.ByteArray:
+			f.out.AppendBytes(from.data[from.offsets[i]:from.offsets[i+1]])
+		case f.physical == parquet.Boolean:
+			f.out.AppendBool(bitutil.BitIsSet(from.data, i))
+		default:
+			f.out.AppendBytes(from.data[i*f.width : (i+1)*f.width])
+		}
+	}
+}
+
+func (f *field) decimalOf(data []byte) decimal128.Num {
 	switch f.physical {
 	case parquet.Int32:
-		return decimal128.FromI64(int64(v.Int32()))
+		return decimal128.FromI64(int64(int32(binary.LittleEndian.Uint32(data))))
 	case parquet.Int64:
-		return decimal128.FromI64(v.Int64())
+		return decimal128.FromI64(int64(binary.LittleEndian.Uint64(data)))
 	default:
-		data := v.ByteArray()
 		high := int64(int8(data[0])) >> 7
 		low := uint64(high)
 		for _, b := range data {

@@ -24,8 +24,8 @@ type File struct {
 	memory  int64
 }
 
-// Open reads a file's footer. A read will fetch up to memory bytes ahead. The error for a missing or damaged file,
-// here and later, is a fault.Operator.
+// Open reads a file's footer. A read will fetch up to memory bytes ahead for each of its lanes. The error for a missing
+// or damaged file, here and later, is a fault.Operator.
 func Open(ctx context.Context, s store.Store, key string, size, memory int64) (*File, error) {
 	tail := extent{max(size-tailBytes, 0), make([]byte, min(size, tailBytes))}
 	f := &File{source: &source{store: s, key: key, size: size, tail: tail}, memory: memory}

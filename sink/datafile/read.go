@@ -2,6 +2,7 @@ package datafile
 
 import (
 	"context"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -10,10 +11,11 @@ import (
 	"tarn/schema"
 )
 
-// A batch that is read ends with the row that reaches either limit.
+// A batch that is read ends with the step that reaches either limit.
 const (
 	batchRows  = 32 << 10
 	batchBytes = 2 << 20
+	stepRows   = 1 << 10
 )
 
 // Selection is what to read of a file.
@@ -30,35 +32,38 @@ func (f *File) Read(ctx context.Context, s Selection, each func(arrow.RecordBatc
 	if err != nil {
 		return err
 	}
-	defer r.closeCursors()
-	for r.wanted.HasNext() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		record, err := r.next(ctx)
-		if err != nil {
-			return err
-		}
-		err = each(record)
-		record.Release()
-		if err != nil {
+	consume := func(record arrow.RecordBatch) error {
+		defer record.Release()
+		return each(record)
+	}
+	groups := f.groupsWith(s.Rows)
+	if lanes := r.lanes(groups); lanes > 0 {
+		return f.readAhead(ctx, s, groups, lanes, consume)
+	}
+	for _, group := range groups {
+		if err := r.readGroup(ctx, group, consume); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// reader decodes one row group at a time.
 type reader struct {
 	*File
+	source *source // a copy, for a failure of its own
 	rows   *roaring.Bitmap
-	wanted roaring.IntPeekable
 	schema *arrow.Schema
 	fields []*field
 
 	group   rowGroup
 	buffer  []byte    // behind the extents of the row group
 	cursors []*cursor // of the fields that have values in the row group
-	absent  []*field  // the others
+
+	wanted    roaring.ManyIntIterable // the row group's rows, after those in upcoming
+	upcoming  []uint32
+	positions [stepRows]uint32 // behind upcoming
+	places    [stepRows]int32
 }
 
 func (f *File) newReader(s Selection) (*reader, error) {
@@ -68,7 +73,7 @@ func (f *File) newReader(s Selection) (*reader, error) {
 	if !s.SkipLSN && f.columns[schema.LSNFieldID] == nil {
 		return nil, f.source.damaged("it has no column with the field id of %s", schema.LSNField().Name)
 	}
-	r := &reader{File: f, rows: s.Rows, wanted: s.Rows.Iterator(), schema: s.Layout.Arrow(), group: rowGroup{index: -1}}
+	r := &reader{File: f, source: new(*f.source), rows: s.Rows, schema: s.Layout.Arrow()}
 	for _, wanted := range s.Layout.Stored() {
 		column := f.columns[wanted.ID]
 		if s.SkipLSN && wanted.ID == schema.LSNFieldID {
@@ -83,24 +88,52 @@ func (f *File) newReader(s Selection) (*reader, error) {
 	return r, nil
 }
 
-// next reads a batch, which lies within one row group.
-func (r *reader) next(ctx context.Context) (arrow.RecordBatch, error) {
+// readGroup hands over the wanted rows of a row group, and the duty to release each batch.
+func (r *reader) readGroup(ctx context.Context, group rowGroup, emit func(arrow.RecordBatch) error) error {
+	defer r.closeCursors()
+	if err := r.source.decode(func() error { return r.openGroup(ctx, group) }); err != nil {
+		return err
+	}
+	for r.more() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		record, err := r.next()
+		if err == nil {
+			err = emit(record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) more() bool {
+	if len(r.upcoming) == 0 {
+		r.upcoming = r.positions[:r.wanted.NextMany(r.positions[:])]
+	}
+	return len(r.upcoming) > 0
+}
+
+func (r *reader) next() (arrow.RecordBatch, error) {
 	rows := 0
-	err := r.source.decode(func() (err error) {
-		if position := int64(r.wanted.PeekNext()); position >= r.group.end {
-			if err := r.openGroup(ctx, position); err != nil {
+	err := r.source.decode(func() error {
+		for size := 0; rows < batchRows && size < batchBytes && r.more(); {
+			moreRows, moreBytes, err := r.step(batchBytes - size)
+			if err != nil {
 				return err
 			}
+			rows, size = rows+moreRows, size+moreBytes
 		}
-		rows, err = r.fill()
-		return err
+		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	columns := make([]arrow.Array, len(r.fields))
 	for i, field := range r.fields {
-		columns[i] = field.out.Array(r.schema.Field(i).Type)
+		columns[i] = field.array(r.schema.Field(i).Type, rows)
 	}
 	record := array.NewRecordBatch(r.schema, columns, int64(rows))
 	for _, column := range columns {
@@ -109,32 +142,33 @@ func (r *reader) next(ctx context.Context) (arrow.RecordBatch, error) {
 	return record, nil
 }
 
-func (r *reader) fill() (rows int, err error) {
-	for size := 0; rows < batchRows && size < batchBytes && r.wanted.HasNext(); rows++ {
-		if int64(r.wanted.PeekNext()) >= r.group.end {
-			break
+// step reads upcoming rows, a column at a time: at least one, and no more than fit in room or start in the same pages.
+func (r *reader) step(room int) (rows, size int, err error) {
+	nullBytes := 8 * (len(r.fields) - len(r.cursors))
+	end, rowBytes := r.group.end, 1+nullBytes
+	for _, cursor := range r.cursors {
+		if err := cursor.reach(int64(r.upcoming[0])); err != nil {
+			return 0, 0, err
 		}
-		row := int64(r.wanted.Next()) - r.group.start
-		for _, cursor := range r.cursors {
-			n, err := cursor.readRow(row)
-			if err != nil {
-				return 0, err
-			}
-			size += n
-		}
-		size += 8 * len(r.fields)
+		end, rowBytes = min(end, cursor.end), rowBytes+cursor.rowBytes
 	}
-	for _, field := range r.absent {
-		for range rows {
-			field.out.AppendNull()
+	rows, _ = slices.BinarySearch(r.upcoming, uint32(end))
+	rows = min(rows, room/rowBytes+1)
+	size = nullBytes * rows
+	for _, cursor := range r.cursors {
+		before := cursor.out.Size()
+		if err := cursor.read(r.upcoming[:rows], r.places[:rows]); err != nil {
+			return 0, 0, err
 		}
+		size += cursor.out.Size() - before
 	}
-	return rows, nil
+	r.upcoming = r.upcoming[rows:]
+	return rows, size, nil
 }
 
 func (r *reader) closeCursors() {
 	for _, cursor := range r.cursors {
 		cursor.close()
 	}
-	r.cursors, r.absent = r.cursors[:0], r.absent[:0]
+	r.cursors = r.cursors[:0]
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/parquet-go/parquet-go"
 	"github.com/parquet-go/parquet-go/format"
 )
@@ -14,23 +15,33 @@ type rowGroup struct {
 	start, end int64
 }
 
-// openGroup moves on to the row group that holds a position, and fetches the pages with its wanted rows.
-func (r *reader) openGroup(ctx context.Context, position int64) error {
-	r.closeCursors()
-	groups := r.parquet.RowGroups()
-	for position >= r.group.end {
-		r.group = rowGroup{r.group.index + 1, r.group.end, r.group.end + groups[r.group.index+1].NumRows()}
+// groupsWith returns the row groups that hold any of these rows.
+func (f *File) groupsWith(rows *roaring.Bitmap) (groups []rowGroup) {
+	var start int64
+	for i, group := range f.parquet.RowGroups() {
+		end := start + group.NumRows()
+		if rows.IntersectsWithInterval(uint64(start), uint64(end)) {
+			groups = append(groups, rowGroup{i, start, end})
+		}
+		start = end
 	}
+	return groups
+}
+
+// openGroup fetches the pages with the wanted rows of a row group.
+func (r *reader) openGroup(ctx context.Context, group rowGroup) error {
+	inGroup := roaring.New()
+	inGroup.AddRange(uint64(group.start), uint64(group.end))
+	inGroup.And(r.rows)
+	r.group, r.wanted = group, inGroup.ManyIterator()
 	for _, field := range r.fields {
 		if field.leaf == nil || allNull(r.metadata(field)) && !field.list {
-			r.absent = append(r.absent, field)
 			continue
 		}
-		chunk := groups[r.group.index].ColumnChunks()[field.leaf.Index()].(*parquet.FileColumnChunk)
-		r.cursors = append(r.cursors, &cursor{field: field, chunk: chunk})
+		chunk := r.parquet.RowGroups()[group.index].ColumnChunks()[field.leaf.Index()].(*parquet.FileColumnChunk)
+		r.cursors = append(r.cursors, &cursor{field: field, chunk: chunk, start: group.start, end: group.start})
 	}
-	wanted := r.rows.CardinalityInRange(uint64(r.group.start), uint64(r.group.end))
-	if 2*int64(wanted) < r.group.end-r.group.start {
+	if 2*int64(inGroup.GetCardinality()) < group.end-group.start {
 		if err := r.readOffsetIndexes(ctx); err != nil {
 			return err
 		}
