@@ -41,6 +41,9 @@ func (p *Part) apply(ctx context.Context, c schema.Changes) error {
 	if err := p.writeHeirs(ctx, batch, heirs); err != nil {
 		return err
 	}
+	if err := p.searchEarly(ctx); err != nil {
+		return err
+	}
 	return p.shortenQueue(ctx, p.sink.runEntries)
 }
 

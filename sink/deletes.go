@@ -21,7 +21,7 @@ func (s *Sink) readDeletes(ctx context.Context, f *dataFile) (*roaring.Bitmap, e
 	if f.deletes.Vector != nil {
 		return datafile.ReadVector(ctx, s.store, *f.deletes)
 	}
-	file, err := s.open(ctx, *f.deletes)
+	file, err := datafile.Open(ctx, s.store, f.deletes.Key, f.deletes.Size, s.readBytes)
 	if err != nil {
 		return nil, err
 	}

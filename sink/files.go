@@ -118,16 +118,13 @@ func (p *Part) dropFiles(leaves func(*dataFile) bool) {
 	p.measureBitmaps()
 }
 
-func (s *Sink) open(ctx context.Context, f manifests.File) (*datafile.File, error) {
-	return datafile.Open(ctx, s.store, f.Key, f.Size, s.readBytes)
-}
-
 // openData opens a data file whose positions are going to be relied on.
 func (s *Sink) openData(ctx context.Context, f *dataFile) (*datafile.File, error) {
-	if err := f.upload.wait(); err != nil {
-		return nil, err
+	from := s.store
+	if f.upload != nil {
+		from = uploading{from, f.upload}
 	}
-	file, err := s.open(ctx, f.File)
+	file, err := datafile.Open(ctx, from, f.Key, f.Size, s.readBytes)
 	if err == nil && file.Rows() != f.Rows {
 		return nil, datafile.Damaged(s.store, f.Key, "it has another number of rows than its manifest says")
 	}

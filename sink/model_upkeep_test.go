@@ -149,7 +149,7 @@ func (m *model) checkArranged(f manifests.File) {
 }
 
 func (m *model) checkNoDroppedColumn(f manifests.File) {
-	file, err := m.sink.open(m.ctx, f)
+	file, err := datafile.Open(m.ctx, m.sink.store, f.Key, f.Size, m.sink.readBytes)
 	require.NoError(m, err)
 	selection := datafile.Selection{Layout: m.dropped, Rows: file.All()}
 	require.NoError(m, file.Read(m.ctx, selection, func(record arrow.RecordBatch) error {

@@ -34,12 +34,23 @@ func (p *Part) resolveEnded(ctx context.Context) error {
 	return p.resolve(ctx, p.files)
 }
 
+// searchEarly makes a round's first search as soon as deletes begin to pile up. It is the one that builds indexes and
+// loads deleted positions, which the stream can hide and the commit cannot.
+func (p *Part) searchEarly(ctx context.Context) error {
+	if p.searched || len(p.queue) <= 4*smallQueue {
+		return nil
+	}
+	p.searched = true
+	return p.resolveEnded(ctx)
+}
+
 // resolveAll ends the open file and empties the queue.
 func (p *Part) resolveAll(ctx context.Context) error {
 	fresh, err := p.endFile(ctx)
 	if err != nil {
 		return err
 	}
+	p.searched = false
 	// The older files are searched while the fresh ones upload, and may leave no need to index those.
 	keyindex.Sort(p.queue)
 	if err := p.resolve(ctx, p.files[:len(p.files)-len(fresh)]); err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // parallelFiles is how many files of a Part are worked on at once, memory allowing.
-const parallelFiles = 8
+const parallelFiles = 16
 
 // offer proposes a live row to an entry with its key. If the entry is done with, it is settled; if it has used the row
 // up, the row is taken, and otherwise goes on to the key's next entry.

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"tarn/manifests"
+	"tarn/store"
 )
 
 // A file takes one upload slot, and one more for each slotBytes up to four in all.
@@ -18,6 +19,7 @@ const (
 // transfer is one file on its way to the store.
 type transfer struct {
 	file   manifests.File
+	spool  *os.File // closed once it is done
 	cancel context.CancelFunc
 	done   chan struct{}
 	err    error
@@ -31,7 +33,7 @@ func (s *Sink) upload(ctx context.Context, spool *os.File, file manifests.File) 
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	t := &transfer{file: file, cancel: cancel, done: make(chan struct{})}
+	t := &transfer{file: file, spool: spool, cancel: cancel, done: make(chan struct{})}
 	s.uploads.Go(func() {
 		defer close(t.done)
 		defer s.uploadSlots.Release(slots)
@@ -59,6 +61,22 @@ func (t *transfer) abort() {
 		t.cancel()
 		<-t.done
 	}
+}
+
+// uploading is a store in which a file can be read while it is on its way.
+type uploading struct {
+	store.Store
+	transfer *transfer
+}
+
+func (u uploading) ReadAt(ctx context.Context, key string, p []byte, offset int64) error {
+	if _, err := u.transfer.spool.ReadAt(p, offset); err == nil {
+		return nil
+	}
+	if err := u.transfer.wait(); err != nil {
+		return err
+	}
+	return u.Store.ReadAt(ctx, key, p, offset)
 }
 
 // Upload is the files that a Writer has finished.
