@@ -36,7 +36,9 @@ type completeCommand struct {
 
 func (c *completeCommand) Run(command *kong.Context) error {
 	for _, candidate := range complete(command.Model.Node, c.Words) {
-		fmt.Println(candidate)
+		if _, err := fmt.Println(candidate); err != nil {
+			return err
+		}
 	}
 	return nil
 }

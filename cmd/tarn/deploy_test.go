@@ -34,7 +34,7 @@ type workload struct {
 	JobTemplate *struct{ Spec workload } `yaml:"jobTemplate"`
 }
 
-// readManifests returns the containers of every file, and the files that ConfigMaps hold.
+// readManifests returns the containers of every file, and the files and variables that ConfigMaps hold.
 func readManifests(t *testing.T) (containers []container, files map[string]string) {
 	paths, err := filepath.Glob("../../deploy/kubernetes/*.yaml")
 	require.NoError(t, err)
@@ -68,6 +68,11 @@ func TestTheManifestsGiveTarnWhatItAcceptsAndTheMemoryItExpects(t *testing.T) {
 	variables := []string{variableOf("config")}
 	for name := range flagsByKey(newParser(&flags{}).Model) {
 		variables = append(variables, variableOf(name))
+	}
+	for key := range files {
+		if strings.HasPrefix(key, "TARN_") {
+			assert.Contains(t, variables, key)
+		}
 	}
 	reference := regexp.MustCompile(`\$\(\w+\)`) // Kubernetes fills these in
 	for _, c := range containers {

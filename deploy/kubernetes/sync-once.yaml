@@ -38,7 +38,7 @@ spec:
           containers:
             - name: tarn
               image: tarn
-              args: [sync, --once, --memory=512MiB]
+              args: [sync, --once, --json, --memory=512MiB]
               env:
                 - {name: TARN_CONFIG, value: /etc/tarn/tarn.toml}
               envFrom:

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -59,7 +58,7 @@ func TestAnAPIServerAcceptsTheManifests(t *testing.T) {
 		require.NoError(t, admit(spec), workload.Metadata.Name)
 		t.Logf("admitted a pod of %s %s", workload.Kind, workload.Metadata.Name)
 		// These show that both checks are on.
-		assert.ErrorContains(t, admit(strings.ReplaceAll(spec, "RuntimeDefault", "Unconfined")), "is forbidden")
-		assert.ErrorContains(t, admit(strings.ReplaceAll(spec, `"args"`, `"arguments"`)), "unknown field")
+		require.ErrorContains(t, admit(strings.ReplaceAll(spec, "RuntimeDefault", "Unconfined")), "is forbidden")
+		require.ErrorContains(t, admit(strings.ReplaceAll(spec, `"args"`, `"arguments"`)), "unknown field")
 	}
 }
