@@ -174,6 +174,9 @@ func (c *Checkpoints) unusable(key string, cause error) error {
 		"run `tarn reset --yes` to copy the tables again", c.lake.store.URL(key), errUnusable, cause)
 }
 
+// URL is where the checkpoint of a sequence number is, or would be.
+func (c *Checkpoints) URL(sequence uint64) string { return c.lake.store.URL(c.key(sequence)) }
+
 func (c *Checkpoints) folder() string { return StateFolder(c.slot) + "/checkpoints" }
 
 func (c *Checkpoints) key(sequence uint64) string {

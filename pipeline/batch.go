@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"time"
+	"unicode/utf8"
 
 	"tarn/fault"
 	"tarn/manifests"
@@ -13,8 +14,8 @@ import (
 // table is live.
 func (p *Pipeline) SyncAndTag(ctx context.Context, tag string) (*Report, error) {
 	const maxTag = 200
-	if tag == "" || tag == "main" || len(tag) > maxTag {
-		return nil, fault.Usage.Errorf("--tag needs a name of up to %d bytes, other than main", maxTag)
+	if tag == "" || tag == "main" || len(tag) > maxTag || !utf8.ValidString(tag) {
+		return nil, fault.Usage.Errorf("--tag needs a name of up to %d bytes of UTF-8, other than main", maxTag)
 	}
 	return p.syncOnce(ctx, tag)
 }

@@ -64,8 +64,9 @@ func (p *Pipeline) findGap(
 	case slot == nil:
 		return gap("slot %s is gone", p.config.Slot)
 	case slot.Confirmed > checkpoint.LSN: // tarn acknowledges a checkpoint's very position, and never more
-		return gap("slot %s is at %s, past the checkpoint at %s (it was made anew, advanced, or read by another program)",
-			slot.Name, slot.Confirmed, checkpoint.LSN)
+		return gap("slot %s is at %s, past the checkpoint at %s (it was made anew, advanced or read by another "+
+			"program, or else %s is lost: restore it)", slot.Name, slot.Confirmed, checkpoint.LSN,
+			p.lake.Checkpoints(p.config.Slot).URL(checkpoint.Sequence+1))
 	}
 	return nil
 }

@@ -55,10 +55,11 @@ func (p *period) UnmarshalText(text []byte) error {
 	}
 	days, _ := strconv.Atoi(match[1])
 	rest, err := time.ParseDuration(cmp.Or(match[2], "0"))
-	if err != nil || rest < 0 {
+	total := time.Duration(days)*24*time.Hour + rest
+	if err != nil || rest < 0 || total < rest { // an overflow would come to keeping nothing
 		return fmt.Errorf("%q is not a duration such as 90m, 36h or 7d", text)
 	}
-	*p = period(max(time.Duration(days)*24*time.Hour+rest, time.Millisecond))
+	*p = period(max(total, time.Millisecond))
 	return nil
 }
 

@@ -99,8 +99,7 @@ func ReadError(s store.Store, key string, err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return fault.Operator.Errorf("%s is missing from the lake: %s", s.URL(key), remedy)
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		// A broken connection gives the same error, so the file may well be whole.
-		return fmt.Errorf("reading %s: it ends early: %w", s.URL(key), err)
+		return Damaged(s, key, "it ends early")
 	}
 	return fmt.Errorf("reading %s: %w", s.URL(key), err)
 }
