@@ -77,7 +77,7 @@ func (a *archive) write(key string, next *object, apply func() error) error {
 	}
 	next.url, next.from, next.until = url, a.now, math.MaxInt
 	a.objects[url] = append(a.objects[url], next)
-	if strings.HasSuffix(key, ".metadata.json") {
+	if strings.HasPrefix(key, "public/") && strings.HasSuffix(key, ".metadata.json") {
 		a.versions = append(a.versions, next)
 	}
 	if !strings.Contains(key, "/checkpoints/") {

@@ -8,6 +8,12 @@ func migrations() []action {
 		{"alter column", 4, migrating(alterColumn)},
 		{"rewrite", 1, migrating(rewrite)},
 		{"change identity", 1, changeIdentity},
+		{"vacuum full", 1, func(w *world, s step) {
+			w.commitAll()
+			w.excuse("keyed", "parted")
+			w.note("VACUUM FULL")
+			w.db.Exec("VACUUM FULL " + pick(s.a, "keyed", "parted"))
+		}},
 		{"replace", 1, replace},
 		{"change enum", 1, changeEnum},
 		{"repartition", 2, repartition},
@@ -120,7 +126,7 @@ func repartition(w *world, s step) {
 		case s.a%4 == 0:
 			return `ALTER TABLE parted DETACH PARTITION part0; DELETE FROM part0 WHERE id % 2 = 0;
 				ALTER TABLE parted ATTACH PARTITION part0 FOR VALUES FROM (0) TO (100)`
-		// tarn's own publication leaves no trace of a partition that it never came to hold.
+		// Under tarn's own publication, a partition that no look has seen leaves no trace.
 		case s.a%4 == 1, w.setup.Publication == own && oid[0] != w.knownPartition:
 			return "TRUNCATE " + pick(s.b, "part0", "part1, part2")
 		}

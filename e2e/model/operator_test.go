@@ -84,7 +84,7 @@ func (w *world) follow(s settings) {
 func syncOnce(w *world, s step) {
 	committed := w.locateCommits()
 	w.start("sync --once", s.settings, func(p *pipeline.Pipeline, ctx context.Context) error {
-		err := p.SyncOnce(ctx)
+		_, err := p.SyncOnce(ctx)
 		if err == nil && w.archive.latest().LSN < committed {
 			return fault.Operator.Errorf("it returned before the lake had reached %s", committed)
 		}
@@ -173,7 +173,7 @@ func (w *world) settle() {
 	})
 	// A command that was killed leaves its request for the next leader.
 	requests, _ := os.ReadDir(filepath.Join(w.dir, "lake", "_tarn", pipeline.DefaultSlot, "requests"))
-	w.finishStep(w.enter(0, false), step{}, "SELECT pg_logical_emit_message(true, 'test', 'settle')")
+	w.finishStep(w.enter(0, false), step{}, mark)
 	position := w.locateCommits()
 	w.awaitCheckpoint(position, func(c *checkpoint) bool {
 		live := slices.DeleteFunc(slices.Clone(c.Tables), func(e entry) bool { return e.State != pipeline.Live })

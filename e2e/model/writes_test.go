@@ -32,8 +32,14 @@ const tables = `
 
 func tableNames() []string { return []string{"keyed", "keyless", "paired", "parted", "late"} }
 
+// mark is a change of no table.
+const mark = "SELECT pg_logical_emit_message(true, 'test', '')"
+
 // spill makes the server stream the transaction so far, at no cost to anyone else.
 const spill = "SELECT pg_logical_emit_message(true, 'test', repeat('x', 70000))"
+
+// scatter gives a transaction more changes than the server reads back from its disk at a time.
+const scatter = "SELECT count(pg_logical_emit_message(true, 'test', '')) FROM generate_series(1, 4200)"
 
 // statement gives the SQL of a step, in view of its transaction's catalog.
 type statement func(*world, *transaction, step) string
@@ -49,8 +55,9 @@ func writes() []action {
 			undone := pick(s.a/7, insert, update, remove, changeKey, flood)(w, tx, s)
 			return "SAVEPOINT u;" + undone + ";" + spill + "; ROLLBACK TO u"
 		})},
+		{"undo after a restart", 1, undoAfterRestart},
 		{"truncate", 1, func(w *world, s step) { w.exclusively(s, always("TRUNCATE "+s.table), s.table) }},
-		{"spill", 6, inTransaction(func(w *world, tx *transaction, _ step) { w.run(tx, spill) })},
+		{"spill", 6, inTransaction(func(w *world, tx *transaction, s step) { w.run(tx, pick(s.b, spill, spill, scatter)) })},
 		{"savepoint", 6, inTransaction(savepoint)},
 		{"prepare", 3, inTransaction(func(w *world, tx *transaction, _ step) { w.prepare(tx) })},
 		{"commit later", 2, inTransaction(func(w *world, tx *transaction, _ step) {
@@ -112,6 +119,21 @@ func savepoint(w *world, tx *transaction, s step) {
 		tx.savepoints--
 	default:
 		w.run(tx, "ROLLBACK TO s")
+	}
+}
+
+// undoAfterRestart has the server spill a savepoint's changes, as it does with all that comes before a stream's start.
+func undoAfterRestart(w *world, s step) {
+	tx := w.enter(s.who, false, s.table)
+	w.run(tx, "SAVEPOINT s")
+	tx.savepoints++
+	w.run(tx, update(w, tx, s)+";"+scatter)
+	w.finishStep(w.enter((s.who+1)%len(w.sessions), false), step{}, mark)
+	w.catchUp()
+	w.stopAll()
+	if w.isOpen(tx) {
+		w.run(tx, "ROLLBACK TO s")
+		w.finishStep(tx, s, insert(w, tx, s))
 	}
 }
 
