@@ -16,7 +16,7 @@ COMMIT ?= $(shell git rev-parse HEAD)
 GO_BUILD = go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
 TARGETS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build tools test soak trino accept lint alerts bench demo reference dist packages kubernetes airflow
+.PHONY: build tools test torture marathon soak trino accept lint alerts bench demo reference dist packages kubernetes airflow
 
 build:
 	$(GO_BUILD) -o bin/tarn ./cmd/tarn
@@ -33,9 +33,21 @@ reference:
 tools:
 	@scripts/tools.sh pg s3 readers moto
 
-# Most packages start servers of their own, so only two run at a time.
+# Most packages start servers of their own, so only two run at a time. The race detector needs cgo, and so a C compiler.
+RACED := faults model torture
 test: tools
-	go test -p 2 -timeout 30m $(ARGS) ./...
+	go test -p 2 -timeout 30m $(ARGS) $$(go list ./... | grep -vxF $(RACED:%=-e tarn/e2e/%))
+	CGO_ENABLED=1 go test -race -p 2 -timeout 30m $(ARGS) $(RACED:%=./e2e/%)
+
+FOR ?= 30m
+SEED ?= $(shell date +%s)
+torture: tools
+	TORTURE_FOR=$(FOR) TORTURE_SEED=$(SEED) go test -v -count 1 -timeout 0 -run TestStorm $(ARGS) ./e2e/torture
+
+# The long forms of the model test and of the sweep over the store's calls.
+marathon: tools
+	TARN_MODEL_DURATION=$(FOR) go test -v -count 1 -timeout 0 $(ARGS) ./e2e/model
+	TARN_TEST_EVERY_CALL=1 go test -count 1 -timeout 0 $(ARGS) ./e2e/faults
 
 soak: tools
 	TARN_SOAK=1 go test -v -count 1 -timeout 2h -run 'Scattered|Soak' $(ARGS) ./e2e/upkeep

@@ -78,7 +78,10 @@ func (p *Pipeline) StartCommand(cmd *exec.Cmd) *Process {
 	require.NoError(p.tb, cmd.Start())
 	go proc.watch()
 	p.tb.Cleanup(func() {
-		if log := proc.Kill().Stderr; p.tb.Failed() && log != "" {
+		log := proc.Kill().Stderr
+		if _, race, found := strings.Cut(log, "WARNING: DATA RACE"); found { // a killed process has no exit code to tell
+			p.tb.Errorf("a data race in %v:%.8000s", cmd.Args, race)
+		} else if p.tb.Failed() && log != "" {
 			p.tb.Logf("%v (%v):\n%s", cmd.Args[1:], cmd.ProcessState, tail(log))
 		}
 	})

@@ -96,8 +96,12 @@ func (s *Suite) build() (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(s.dir, "tarn")
-	build := exec.Command("go", "build", "-trimpath", "-o", binary, "./cmd/tarn")
-	build.Dir, build.Env = strings.TrimSpace(string(module)), append(os.Environ(), "CGO_ENABLED=0")
+	option, cgo := "-trimpath", "CGO_ENABLED=0"
+	if raceDetector {
+		option, cgo = "-race", "CGO_ENABLED=1"
+	}
+	build := exec.Command("go", "build", option, "-o", binary, "./cmd/tarn")
+	build.Dir, build.Env = strings.TrimSpace(string(module)), append(os.Environ(), cgo)
 	if _, err := blackbox.Output(build); err != nil {
 		return "", err
 	}
