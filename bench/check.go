@@ -23,7 +23,9 @@ func (s *scene) check(tarn blackbox.Tarn, t table, columns ...string) {
 		if !ok {
 			return fmt.Errorf("%s is not live", t.name)
 		}
-		args := []string{"-I", "-c", checkScript, tarn.Source, entry.Schema, entry.Table, entry.MetadataLocation}
+		args := []string{
+			"-I", "-c", checkScript, s.postgres.Bin("psql"), tarn.Source, entry.Schema, entry.Table, entry.MetadataLocation,
+		}
 		cmd := exec.CommandContext(s.ctx, s.python, append(args, columns...)...)
 		cmd.Env = append(os.Environ(), s.s3.Env()...)
 		_, err = blackbox.Output(cmd)

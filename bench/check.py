@@ -1,13 +1,15 @@
-"""Exits 0 if a lake table on S3 equals its source table. Arguments: SOURCE SCHEMA TABLE METADATA_LOCATION [COLUMN...].
+"""Exits 0 if a lake table on S3 equals its source table.
+
+Arguments: PSQL SOURCE SCHEMA TABLE METADATA_LOCATION [COLUMN...].
 
 Polars reads the lake, and also PostgreSQL's CSV of the table. The two must agree in the number of rows, in a checksum
 of whole rows, and in one of each column, which tells where a difference lies.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
-from typing import IO, Any
 
 import polars as pl
 import psycopg
@@ -38,11 +40,8 @@ def scan_lake(location: str) -> pl.LazyFrame:
     return pl.scan_iceberg(table, storage_options={"aws_endpoint_url": endpoint, "aws_allow_http": "true"})
 
 
-def export(conn: psycopg.Connection[Any], table: sql.Identifier, columns: list[sql.Composable], to: IO[bytes]) -> None:
-    query = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT csv)").format(sql.SQL(", ").join(columns), table)
-    with conn.cursor().copy(query) as rows:
-        to.writelines(rows)
-    to.flush()
+def export_query(table: sql.Identifier, columns: list[sql.Composable]) -> sql.Composed:
+    return sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT csv)").format(sql.SQL(", ").join(columns), table)
 
 
 def checksums(rows: pl.LazyFrame) -> dict[str, int]:
@@ -54,12 +53,14 @@ def checksums(rows: pl.LazyFrame) -> dict[str, int]:
     return sums.collect(engine="streaming").row(0, named=True)
 
 
-def main(source: str, schema: str, table: str, location: str, *only: str) -> None:
+def main(psql: str, source: str, schema: str, table: str, location: str, *only: str) -> None:
     with psycopg.connect(source) as conn, tempfile.NamedTemporaryFile() as csv:
         described = conn.execute(COLUMNS, [schema, table])
         columns = [comparable(name, pg_type) for name, pg_type in described if not only or name in only]
         lake = scan_lake(location).select(in_lake for _, in_lake in columns)
-        export(conn, sql.Identifier(schema, table), [in_source for in_source, _ in columns], csv)
+        query = export_query(sql.Identifier(schema, table), [in_source for in_source, _ in columns])
+        # Passing the rows through Python would take several times as long.
+        subprocess.run([psql, "--no-psqlrc", "--command", query.as_string(conn), source], stdout=csv, check=True)
         wanted = checksums(pl.scan_csv(csv.name, has_header=False, schema=lake.collect_schema()))
     found = checksums(lake)
     differences = [f"{name}: {found[name]} instead of {want}" for name, want in wanted.items() if found[name] != want]
