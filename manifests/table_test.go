@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -34,7 +35,8 @@ func TestStoreCallsAreTheGoldenOnes(t *testing.T) {
 	commit(t, table, filesOf(t, table)...)
 	step("Commit no change")
 	table = open(t, s, table.Location())
-	step("Open it from a checkpoint")
+	slices.Sort(s.calls)
+	step("Open it from a checkpoint, all at once")
 	require.Len(t, filesOf(t, table), 3)
 	step("Read its files")
 	checkpoints := NewLake(s).Checkpoints("tarn")

@@ -10,6 +10,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 
 	"tarn/fault"
 	"tarn/internal/seal"
@@ -74,9 +75,10 @@ func (t *Table) readFromFolder(ctx context.Context, known string) error {
 }
 
 // readNewest returns the highest numbered version, if any. It lists the folder only if the hint is of no use.
-func (t *Table) readNewest(ctx context.Context, known string) (_ Version, err error) {
-	if t.hint, err = t.hintedVersion(ctx); err != nil {
-		return Version{}, err
+func (t *Table) readNewest(ctx context.Context, known string) (Version, error) {
+	version, err := t.readIfNewest(ctx, known)
+	if err != nil || version.Location != "" {
+		return version, err
 	}
 	newest := max(t.hint, t.versionAt(known))
 	if t.hint > 0 {
@@ -95,13 +97,38 @@ func (t *Table) readNewest(ctx context.Context, known string) (_ Version, err er
 	return t.readLocation(ctx, t.versionLocation(newest))
 }
 
+// readIfNewest reads the hint. It returns the known version if that is still the newest, as it nearly always is, and
+// then has taken one round trip.
+func (t *Table) readIfNewest(ctx context.Context, known string) (version Version, err error) {
+	var requests sync.WaitGroup
+	var errRead, errNext error
+	var followed bool
+	number := t.versionAt(known)
+	if number > 0 {
+		requests.Go(func() { version, errRead = t.readLocation(ctx, t.versionLocation(number)) })
+		requests.Go(func() { followed, errNext = t.hasVersion(ctx, number+1) })
+	}
+	t.hint, err = t.hintedVersion(ctx)
+	requests.Wait()
+	if err = cmp.Or(err, errNext); err != nil || followed || t.hint != number || errors.Is(errRead, errMissing) {
+		return Version{}, err
+	}
+	return version, errRead
+}
+
+func (t *Table) hasVersion(ctx context.Context, version int) (bool, error) {
+	_, err := t.lake.store.Size(ctx, t.versionKey(version))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, fmt.Errorf("find the newest version of table %s: %w", t.folder, err)
+	}
+	return err == nil, nil
+}
+
 // lastFrom follows the versions after one for as long as they exist.
 func (t *Table) lastFrom(ctx context.Context, version int) (int, error) {
 	for ; ; version++ {
-		if _, err := t.lake.store.Size(ctx, t.versionKey(version+1)); errors.Is(err, fs.ErrNotExist) {
-			return version, nil
-		} else if err != nil {
-			return 0, fmt.Errorf("find the newest version of table %s: %w", t.folder, err)
+		if followed, err := t.hasVersion(ctx, version+1); !followed {
+			return version, err
 		}
 	}
 }
