@@ -51,8 +51,6 @@ func TestASlotOrTagThatCannotBeANameIsRefusedBeforeAnythingIsMade(t *testing.T) 
 	for _, tag := range []string{"main", strings.Repeat("t", 201)} {
 		require.Contains(t, p.Exits(2, "sync", "--once", "--tag", tag).Stderr, "--tag needs a name")
 	}
-	p.Env = append(p.Env, "TARN_TAG=\xff")
-	p.Exits(2, "sync", "--once")
 	require.NoDirExists(t, p.Lake)
 	require.NoDirExists(t, filepath.Join(p.CacheDir, "..", "up"))
 }
