@@ -16,9 +16,10 @@ import (
 	"tarn/store"
 )
 
-// S3 bills and delays each request, so near ranges are read as one, and several are under way at once.
+// S3 bills and delays each request, so near ranges are read as one, and several are under way at once. A request
+// costs both ends about as much CPU as a megabyte does.
 const (
-	mergeGap        = 128 << 10
+	mergeGap        = 1 << 20
 	requestBytes    = 4 << 20
 	parallelFetches = 16
 )
