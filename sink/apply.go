@@ -55,11 +55,7 @@ func (p *Part) removeOlderRows(ctx context.Context, batch *collapsed) ([]heir, e
 		return nil, err
 	}
 	p.collectFiles()
-	for _, row := range batch.removals {
-		if !bequeaths[row] {
-			p.enqueue(batch.keys[row])
-		}
-	}
+	p.enqueue(batch, slices.DeleteFunc(batch.removals, func(row int32) bool { return bequeaths[row] }))
 	return heirs, nil
 }
 

@@ -28,6 +28,7 @@ type Part struct {
 	joined    int              // of the newest file
 	nextRow   int64            // sequence number of the first row that is in none of them
 	queue     []keyindex.Entry // deletes: a key, and the sequence number that its row is below
+	spans     []span           // of the queue's keys, if those are hashes
 	searched  bool             // since the queue was last emptied
 	bitmaps   int64            // memory of the files' deleted positions
 	abandoned []string         // files that were written and dropped without anyone hearing of them

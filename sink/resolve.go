@@ -3,17 +3,30 @@ package sink
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"tarn/sink/keyindex"
 )
 
-// enqueue notes the delete of a row that was written before now.
-func (p *Part) enqueue(key keyindex.Key) {
-	p.queue = append(p.queue, keyindex.Entry{Key: key, N: uint64(p.nextRow + p.writer.openRows())})
+// enqueue notes the deletes of the rows, written before now, that have the keys of these rows of a batch.
+func (p *Part) enqueue(batch *collapsed, rows []int32) {
+	if len(p.queue) == 0 {
+		p.spans = nil
+	}
+	if !p.coder.packed {
+		p.spans = widen(p.spans, p.target, batch.Rows, rows)
+	}
+	next := uint64(p.nextRow + p.writer.openRows())
+	for _, row := range rows {
+		p.queue = append(p.queue, keyindex.Entry{Key: batch.keys[row], N: next})
+	}
 }
 
 // resolve carries out the queued deletes whose rows are in these files. The queue must be sorted.
 func (p *Part) resolve(ctx context.Context, files []*dataFile) (err error) {
+	files = slices.DeleteFunc(slices.Clone(files), func(f *dataFile) bool {
+		return slices.ContainsFunc(p.spans, func(s span) bool { return s.excludes(f.File) })
+	})
 	p.queue, err = p.search(ctx, files, p.queue, p.deleteIfOlder)
 	return err
 }
