@@ -74,7 +74,7 @@ func (p *Part) writeDeletes(ctx context.Context, f *dataFile) (file manifests.Fi
 	if err != nil {
 		return file, err
 	}
-	if file, err = datafile.WriteDeletes(spool, p.sink.store.URL(f.Key), f.deleted, p.sink.groupBytes); err != nil {
+	if file, err = p.sink.encoders.WriteDeletes(spool, p.sink.store.URL(f.Key), f.deleted); err != nil {
 		_ = spool.Close()
 		return file, err
 	}

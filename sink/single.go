@@ -16,20 +16,15 @@ import (
 func WriteFile(ctx context.Context, s store.Store, t Target, record arrow.RecordBatch) (manifests.File, error) {
 	const groupBytes = 8 << 20
 	var encoded bytes.Buffer
-	encoder, err := datafile.NewEncoder(&encoded, record, groupBytes)
-	if err == nil {
-		err = encoder.Write(record)
-	}
-	if err != nil {
+	encoder := datafile.NewEncoders(groupBytes).New(&encoded, t.Layout)
+	if err := encoder.Write(record); err != nil {
 		return manifests.File{}, err
 	}
-	file, sizes, err := encoder.Close()
+	file, err := encoder.Close()
 	if err != nil {
 		return file, err
 	}
-	stats := datafile.NewStats(t.Layout, t.Key)
-	stats.Add(record)
-	file.Columns = stats.Columns(sizes)
+	file.Columns = encoder.Stats(t.Key)
 	file.Key = t.dataKey(file)
 	if err := store.PutBytes(ctx, s, file.Key, encoded.Bytes()); err != nil {
 		return file, fmt.Errorf("writing %s: %w", s.URL(file.Key), err)

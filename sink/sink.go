@@ -27,6 +27,7 @@ import (
 
 	"tarn/fault"
 	"tarn/schema"
+	"tarn/sink/datafile"
 	"tarn/sink/keyindex"
 	"tarn/store"
 )
@@ -62,6 +63,7 @@ type Sink struct {
 	cacheDir string
 	fileSize int64
 	indexes  *indexCache
+	encoders *datafile.Encoders
 	limits
 
 	ctx         context.Context // of the uploads
@@ -112,6 +114,7 @@ func New(s store.Store, o Options) (*Sink, error) {
 	}
 	sink := &Sink{store: s, cacheDir: o.CacheDir, fileSize: o.TargetFileSize, indexes: indexes, limits: divide(o.Memory)}
 	sink.ctx, sink.cancel = context.WithCancel(context.Background())
+	sink.encoders = datafile.NewEncoders(sink.groupBytes)
 	sink.uploadSlots = semaphore.NewWeighted(uploadSlots)
 	sink.workMemory = semaphore.NewWeighted(sink.workBytes)
 	return sink, nil

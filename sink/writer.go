@@ -41,7 +41,6 @@ type Writer struct {
 type openFile struct {
 	spool   *os.File
 	encoder *datafile.Encoder
-	stats   *datafile.Stats
 }
 
 // NewWriter returns a Writer whose uploads last no longer than ctx. It starts a new file by itself only at twice the
@@ -63,9 +62,6 @@ func (w *Writer) write(record arrow.RecordBatch) error {
 	if datafile.RecordSize(record) < w.sink.batchBytes/2 || w.target.arranged() {
 		w.builder().CopyRows(schema.View(w.target.Layout, record), 0, int(record.NumRows()))
 		return w.encodeIfFull()
-	}
-	if err := w.start(record); err != nil {
-		return err
 	}
 	if err := w.encodeGathered(); err != nil {
 		return err
@@ -100,29 +96,14 @@ func (w *Writer) encodeGathered() error {
 	return w.encode(record)
 }
 
-// start opens a file, if none is open, with the encodings that suit sample.
-func (w *Writer) start(sample arrow.RecordBatch) error {
-	if w.open != nil {
-		return nil
-	}
-	spool, err := w.sink.createSpool()
-	if err != nil {
-		return err
-	}
-	encoder, err := datafile.NewEncoder(spool, sample, w.sink.groupBytes)
-	if err != nil {
-		_ = spool.Close()
-		return err
-	}
-	w.open = &openFile{spool, encoder, datafile.NewStats(w.target.Layout, w.target.Key)}
-	return nil
-}
-
 func (w *Writer) encode(record arrow.RecordBatch) error {
-	if err := w.start(record); err != nil {
-		return err
+	if w.open == nil {
+		spool, err := w.sink.createSpool()
+		if err != nil {
+			return err
+		}
+		w.open = &openFile{spool, w.sink.encoders.New(spool, w.target.Layout)}
 	}
-	w.open.stats.Add(record)
 	if err := w.open.encoder.Write(record); err != nil {
 		return err
 	}
@@ -135,12 +116,12 @@ func (w *Writer) encode(record arrow.RecordBatch) error {
 func (w *Writer) endFile() error {
 	open := w.open
 	w.open = nil
-	file, sizes, err := open.encoder.Close()
+	file, err := open.encoder.Close()
 	if err != nil {
 		_ = open.spool.Close()
 		return err
 	}
-	file.Columns = slices.DeleteFunc(open.stats.Columns(sizes), func(c manifests.ColumnStats) bool {
+	file.Columns = slices.DeleteFunc(open.encoder.Stats(w.target.Key), func(c manifests.ColumnStats) bool {
 		return isLineage(c.ID) // no field of the table's schema
 	})
 	file.Key, file.Partition, file.Sort = w.target.dataKey(file), w.partition, w.target.Arrangement.Sort

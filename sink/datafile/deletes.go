@@ -3,8 +3,6 @@ package datafile
 import (
 	"context"
 	"io"
-	"strconv"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow"
@@ -24,13 +22,11 @@ const (
 const deleteBatchRows = 4096
 
 // WriteDeletes writes a position delete file for the data file at url. There must be a position to write.
-func WriteDeletes(w io.Writer, url string, positions *roaring.Bitmap, groupBytes int64) (manifests.File, error) {
+func (s *Encoders) WriteDeletes(w io.Writer, url string, positions *roaring.Bitmap) (manifests.File, error) {
 	numbers := make([]uint64, min(positions.GetCardinality(), deleteBatchRows))
+	path := schema.Field{ID: pathFieldID, Name: "file_path", Type: schema.Type{Kind: schema.String}}
+	encoder := s.newEncoder(w, newLeaf(path, true), newLeaf(positionField(), true))
 	batch := deleteBatch(url, numbers)
-	encoder, err := NewEncoder(w, batch, groupBytes)
-	if err != nil {
-		return manifests.File{}, err
-	}
 	for next := positions.ManyIterator(); ; {
 		count := next.NextMany64(0, numbers)
 		if count == 0 {
@@ -40,31 +36,23 @@ func WriteDeletes(w io.Writer, url string, positions *roaring.Bitmap, groupBytes
 			return manifests.File{}, err
 		}
 	}
-	file, _, err := encoder.Close()
-	return file, err
+	return encoder.Close()
+}
+
+func positionField() schema.Field {
+	return schema.Field{ID: positionFieldID, Name: "pos", Type: schema.Type{Kind: schema.Long}}
 }
 
 // deleteBatch makes a batch whose positions are whatever numbers holds at the time.
 func deleteBatch(url string, numbers []uint64) arrow.RecordBatch {
-	offsets := make([]int32, len(numbers)+1)
-	for i := range numbers {
-		numbers[i] = uint64(i) // distinct, so that the column gets no dictionary
-		offsets[i+1] = offsets[i] + int32(len(url))
+	paths, path := schema.NewColumn(schema.Type{Kind: schema.String}), []byte(url)
+	for range numbers {
+		paths.AppendBytes(path)
 	}
-	var fields []arrow.Field
-	var columns []arrow.Array
-	add := func(name string, id int, t arrow.DataType, contents ...[]byte) {
-		buffers := []*memory.Buffer{nil}
-		for _, data := range contents {
-			buffers = append(buffers, memory.NewBufferBytes(data))
-		}
-		metadata := arrow.NewMetadata([]string{"PARQUET:field_id"}, []string{strconv.Itoa(id)})
-		fields = append(fields, arrow.Field{Name: name, Type: t, Metadata: metadata})
-		columns = append(columns, array.MakeFromData(array.NewData(t, len(numbers), buffers, nil, 0, 0)))
-	}
-	paths := []byte(strings.Repeat(url, len(numbers)))
-	add("file_path", pathFieldID, arrow.BinaryTypes.String, arrow.GetBytes(offsets), paths)
-	add("pos", positionFieldID, arrow.PrimitiveTypes.Int64, arrow.GetBytes(numbers))
+	buffers := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.GetBytes(numbers))}
+	positions := array.NewInt64Data(array.NewData(arrow.PrimitiveTypes.Int64, len(numbers), buffers, nil, 0, 0))
+	fields := []arrow.Field{{Type: arrow.BinaryTypes.String}, {Type: positions.DataType()}}
+	columns := []arrow.Array{paths.Array(fields[0].Type), positions}
 	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(len(numbers)))
 }
 
@@ -74,7 +62,7 @@ func (f *File) Deletes(ctx context.Context) (*roaring.Bitmap, error) {
 		return nil, f.source.damaged("it has no column of positions")
 	}
 	positions := roaring.New()
-	layout := schema.Layout{{ID: positionFieldID, Name: "pos", Type: schema.Type{Kind: schema.Long}}}
+	layout := schema.Layout{positionField()}
 	var numbers []uint32
 	err := f.Read(ctx, Selection{Layout: layout, Rows: f.All(), SkipLSN: true}, func(record arrow.RecordBatch) error {
 		numbers = numbers[:0]

@@ -1,16 +1,19 @@
 // Package datafile writes and reads the Parquet files of an Iceberg table: rows, and positions of deleted rows.
+//
+// A value is copied once, from its Arrow buffer to its column's open page in Parquet's plain encoding. All else works
+// on whole pages: the bounds, the dictionary and the compression. Only the plain and dictionary encodings are written,
+// in version 1 pages, because Iceberg's reader for Spark long took no others.
 package datafile
 
 import (
-	"context"
+	"bufio"
 	"io"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"tarn/manifests"
+	"tarn/schema"
 )
 
 // A row group also ends at these sizes, however well it compresses, since many readers decode a whole one at once.
@@ -19,152 +22,158 @@ const (
 	maxGroupArrowBytes = 256 << 20
 )
 
-// Encoder writes record batches as one Parquet file. It holds one row group in memory.
-//
-// It drives pqarrow column by column. pqarrow's own file writer can neither end a row group without starting the
-// next, nor end a page in the middle of a thousand large values.
-type Encoder struct {
-	out        *countingWriter
-	file       *file.Writer
-	arrow      context.Context // pqarrow's scratch space
-	levels     levels
-	pageBytes  int
-	groupBytes int64
-	offsets    []int64
-	rows       int64
+// Pages are small, since reading one value costs a page and every column has an open one. With its levels, the largest
+// still fits one of the compressor's blocks.
+const (
+	minPageBytes = 2 << 10
+	maxPageBytes = 61 << 10
+)
 
-	group           file.BufferedRowGroupWriter // nil between row groups
-	groupRows       int64
-	groupArrowBytes int64
-	compressed      int64 // in the finished pages of the group
-	uncompressed    int64 // in its open pages
+// Encoders makes Encoders, which take turns with its working memory. Goroutines may share it.
+type Encoders struct {
+	groupBytes int64
+	workspaces sync.Pool
 }
 
-// NewEncoder starts a file for batches like sample, with row groups of about groupBytes after compression.
-func NewEncoder(w io.Writer, sample arrow.RecordBatch, groupBytes int64) (*Encoder, error) {
-	e := &Encoder{out: &countingWriter{w: w}, groupBytes: groupBytes, pageBytes: pageSize(groupBytes, sample.NumCols())}
-	properties, arrowProperties := chooseProperties(sample, e.pageBytes), pqarrow.DefaultWriterProps()
-	columns, err := pqarrow.ToParquet(sample.Schema(), properties, arrowProperties)
-	if err != nil {
-		return nil, err
+// NewEncoders is for files with row groups of about groupBytes after compression.
+func NewEncoders(groupBytes int64) *Encoders {
+	return &Encoders{groupBytes: groupBytes, workspaces: sync.Pool{New: func() any { return newWorkspace() }}}
+}
+
+// Encoder writes record batches as one Parquet file. It holds one row group in memory.
+type Encoder struct {
+	*Encoders
+	out     output
+	columns []*column
+	groups  []writtenGroup
+	rows    int64
+
+	groupRows       int64
+	groupArrowBytes int64
+}
+
+// New starts a file for the batches of a layout.
+func (s *Encoders) New(w io.Writer, l schema.Layout) *Encoder {
+	var leaves []leaf
+	for _, f := range l.Stored() {
+		leaves = append(leaves, newLeaf(f, f.ID == schema.LSNFieldID))
 	}
-	e.arrow = pqarrow.NewArrowWriteContext(context.Background(), &arrowProperties)
-	e.file, err = file.NewParquetWriterWithError(e.out, columns.Root(), file.WithWriterProps(properties))
-	return e, err
+	return s.newEncoder(w, leaves...)
+}
+
+func (s *Encoders) newEncoder(w io.Writer, leaves ...leaf) *Encoder {
+	e := &Encoder{Encoders: s, out: output{w: w}}
+	pageBytes := int(min(max(s.groupBytes/int64(len(leaves))/2, minPageBytes), maxPageBytes))
+	for _, l := range leaves {
+		e.columns = append(e.columns, &column{leaf: l, pageBytes: pageBytes})
+	}
+	return e
 }
 
 // Write encodes a batch. It does not keep it.
-func (e *Encoder) Write(record arrow.RecordBatch) (err error) {
-	if record.NumRows() == 0 {
-		return nil
-	}
-	if e.group == nil {
-		e.offsets = append(e.offsets, e.out.written)
-		if e.group, err = e.file.AppendBufferedRowGroupChecked(); err != nil {
+func (e *Encoder) Write(record arrow.RecordBatch) error {
+	w := e.workspaces.Get().(*workspace)
+	defer e.workspaces.Put(w)
+	var compressed int64
+	for i, c := range e.columns {
+		if err := c.write(w, storage(record.Column(i))); err != nil {
 			return err
 		}
-	}
-	e.compressed, e.uncompressed = 0, 0
-	for i, values := range record.Columns() {
-		if err := e.writeColumn(i, values); err != nil {
-			return err
-		}
+		compressed += c.chunk.compressed
 	}
 	e.rows += record.NumRows()
 	e.groupRows += record.NumRows()
 	e.groupArrowBytes += RecordSize(record)
-	if e.compressed >= e.groupBytes || e.groupRows >= maxGroupRows || e.groupArrowBytes >= maxGroupArrowBytes {
-		return e.EndRowGroup()
+	if compressed >= e.groupBytes || e.groupRows >= maxGroupRows || e.groupArrowBytes >= maxGroupArrowBytes {
+		return e.writeGroup(w)
 	}
 	return nil
 }
 
-func (e *Encoder) writeColumn(i int, values arrow.Array) error {
-	column, err := e.group.Column(i)
-	if err != nil {
-		return err
-	}
-	for start := 0; start < values.Len(); {
-		end := pageEnd(values, start, e.pageBytes)
-		if err := e.writeSlice(column, array.NewSlice(values, int64(start), int64(end))); err != nil {
-			return err
-		}
-		start = end
-	}
-	e.compressed += column.TotalCompressedBytes()
-	e.uncompressed += column.CurrentEncoder().EstimatedDataEncodedSize()
-	return nil
-}
-
-func (e *Encoder) writeSlice(column file.ColumnChunkWriter, values arrow.Array) error {
-	defer values.Release()
-	if lists, ok := values.(*array.List); ok {
-		elements, definitions, repetitions := e.levels.ofLists(lists)
-		defer elements.Release()
-		return pqarrow.WriteArrowToColumn(e.arrow, column, elements, definitions, repetitions, true)
-	}
-	if column.Descr().MaxDefinitionLevel() == 0 {
-		return pqarrow.WriteArrowToColumn(e.arrow, column, values, nil, nil, false)
-	}
-	return pqarrow.WriteArrowToColumn(e.arrow, column, values, e.levels.ofValues(values), nil, true)
-}
-
-// EndRowGroup writes out the rows that are held in memory.
+// EndRowGroup writes out the rows that are held in memory, and frees that.
 func (e *Encoder) EndRowGroup() error {
-	if e.group == nil {
+	w := e.workspaces.Get().(*workspace)
+	defer e.workspaces.Put(w)
+	err := e.writeGroup(w)
+	for _, c := range e.columns {
+		c.page = openPage{}
+	}
+	return err
+}
+
+func (e *Encoder) writeGroup(w *workspace) error {
+	if e.groupRows == 0 {
 		return nil
 	}
-	group := e.group
-	e.group, e.levels = nil, levels{}
-	e.groupRows, e.groupArrowBytes, e.compressed, e.uncompressed = 0, 0, 0, 0
-	return group.Close()
+	e.out.begin(w.file)
+	group := writtenGroup{offset: e.out.written, rows: e.groupRows}
+	e.groupRows, e.groupArrowBytes = 0, 0
+	for _, c := range e.columns {
+		chunk, err := c.endChunk(w, &e.out)
+		if err != nil {
+			return err
+		}
+		group.chunks = append(group.chunks, chunk)
+	}
+	e.groups = append(e.groups, group)
+	return w.file.Flush()
 }
 
 // Rows is the number of rows written.
 func (e *Encoder) Rows() int64 { return e.rows }
 
 // Size estimates the length of the file.
-func (e *Encoder) Size() int64 { return e.out.written + e.compressed + CompressedSize(e.uncompressed) }
-
-// Buffered estimates the memory that EndRowGroup frees. Buffers grow by doubling, and a page passes through three.
-func (e *Encoder) Buffered() int64 {
-	if e.group == nil {
-		return 0
+func (e *Encoder) Size() int64 {
+	var compressed, plain int64
+	for _, c := range e.columns {
+		compressed += c.chunk.compressed
+		plain += int64(len(c.page.values) + c.chunk.dictionary.size())
 	}
-	const columnOverhead = 4 << 10
-	columns := int64(e.group.NumColumns())
-	return e.compressed*3/2 + 3*min(e.groupArrowBytes, columns*int64(e.pageBytes)) + columns*columnOverhead
+	return e.out.written + compressed + CompressedSize(plain)
 }
 
-// Close ends the file. It returns its description, without a key or statistics, and the size of each column.
-func (e *Encoder) Close() (manifests.File, []int64, error) {
-	if err := e.EndRowGroup(); err != nil {
-		return manifests.File{}, nil, err
+// Buffered estimates the memory that EndRowGroup frees.
+func (e *Encoder) Buffered() (size int64) {
+	for _, c := range e.columns {
+		size += c.chunk.compressed + int64(c.page.memory()+c.chunk.dictionary.memory())
 	}
-	if err := e.file.Close(); err != nil {
-		return manifests.File{}, nil, err
-	}
-	footer, err := e.file.FileMetadata()
-	if err != nil {
-		return manifests.File{}, nil, err
-	}
-	sizes := make([]int64, e.file.NumColumns())
-	for _, group := range footer.RowGroups {
-		for i, chunk := range group.Columns {
-			sizes[i] += chunk.MetaData.TotalCompressedSize
-		}
-	}
-	return manifests.File{Size: e.out.written, Rows: e.rows, SplitOffsets: e.offsets}, sizes, nil
+	return size
 }
 
-// countingWriter also hides the Close method of w, which the Parquet writer would call.
-type countingWriter struct {
+// Close ends the file. It returns its description, without a key or statistics.
+func (e *Encoder) Close() (manifests.File, error) {
+	w := e.workspaces.Get().(*workspace)
+	defer e.workspaces.Put(w)
+	if err := e.writeGroup(w); err != nil {
+		return manifests.File{}, err
+	}
+	e.out.begin(w.file)
+	e.writeFooter(w)
+	file := manifests.File{Size: e.out.written, Rows: e.rows}
+	for _, group := range e.groups {
+		file.SplitOffsets = append(file.SplitOffsets, group.offset)
+	}
+	return file, w.file.Flush()
+}
+
+const magic = "PAR1"
+
+// output is the file. From begin on it writes through a borrowed buffer, whose Flush reports the first error.
+type output struct {
 	w       io.Writer
+	buffer  *bufio.Writer
 	written int64
 }
 
-func (c *countingWriter) Write(p []byte) (int, error) {
-	n, err := c.w.Write(p)
-	c.written += int64(n)
-	return n, err
+func (o *output) begin(buffer *bufio.Writer) {
+	o.buffer = buffer
+	buffer.Reset(o.w)
+	if o.written == 0 {
+		o.write([]byte(magic))
+	}
+}
+
+func (o *output) write(data []byte) {
+	_, _ = o.buffer.Write(data)
+	o.written += int64(len(data))
 }

@@ -1,69 +1,116 @@
 package datafile
 
 import (
+	"encoding/binary"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/parquet-go/parquet-go/encoding/rle"
 )
 
 // Parquet's definition levels in an optional list of optional elements.
 const (
-	nullList int16 = iota
+	nullList byte = iota
 	emptyList
 	nullElement
 	presentElement
 )
 
-// levels makes Parquet's definition and repetition levels. A result is valid until the next call.
-type levels struct{ ones, definitions, repetitions []int16 }
+// levels is Parquet's definition and repetition levels of a page, a byte for each.
+type levels struct {
+	definitions, repetitions []byte
+	nulls                    int // the definitions that stand for no value
+}
 
-func (l *levels) ofValues(values arrow.Array) []int16 {
-	count := values.Len()
+// presence tells which values are not null, without the cost of a call through arrow.Array for each.
+type presence struct {
+	bits   []byte // nil: all are present
+	offset uint
+}
+
+func presenceOf(values arrow.Array) presence {
 	if values.NullN() == 0 {
-		if len(l.ones) < count {
-			l.ones = slices.Repeat([]int16{1}, count)
-		}
-		return l.ones[:count]
+		return presence{}
 	}
-	definitions := slices.Grow(l.definitions[:0], count)[:count]
-	valid, offset := values.NullBitmapBytes(), uint(values.Data().Offset())
-	for i := range definitions {
-		bit := offset + uint(i)
-		definitions[i] = int16(valid[bit/8] >> (bit % 8) & 1)
-	}
-	l.definitions = definitions
-	return definitions
+	return presence{values.NullBitmapBytes(), uint(values.Data().Offset())}
 }
 
-func (l *levels) ofLists(lists *array.List) (elements arrow.Array, definitions, repetitions []int16) {
-	l.definitions, l.repetitions = l.definitions[:0], l.repetitions[:0]
-	all := lists.ListValues()
-	for row := range lists.Len() {
-		switch start, end := lists.ValueOffsets(row); {
-		case lists.IsNull(row):
-			l.add(nullList, 0)
-		case start == end:
-			l.add(emptyList, 0)
-		default:
-			l.addElements(all, int(start), int(end))
-		}
+// bit is one for a value and zero for a null.
+func (p presence) bit(row int) byte {
+	if p.bits == nil {
+		return 1
 	}
-	first, last := elementRange(lists, 0, lists.Len())
-	return array.NewSlice(all, int64(first), int64(last)), l.definitions, l.repetitions
+	bit := p.offset + uint(row)
+	return p.bits[bit/8] >> (bit % 8) & 1
 }
 
-func (l *levels) addElements(all arrow.Array, start, end int) {
-	for i := start; i < end; i++ {
-		definition := presentElement
-		if all.IsNull(i) {
-			definition = nullElement
+func (l *levels) addValues(values arrow.Array, start, end int) {
+	var added []byte
+	l.definitions, added = extend(l.definitions, end-start)
+	switch values.NullN() {
+	case 0:
+		fill(added, 1)
+	case values.Len():
+		clear(added)
+		l.nulls += len(added)
+	default:
+		present, found := presenceOf(values), 0
+		for i := range added {
+			added[i] = present.bit(start + i)
+			found += int(added[i])
 		}
-		l.add(definition, int16(min(i-start, 1)))
+		l.nulls += len(added) - found
 	}
 }
 
-func (l *levels) add(definition, repetition int16) {
+func (l *levels) addLists(lists *array.List, start, end int) {
+	present, elements := presenceOf(lists), presenceOf(lists.ListValues())
+	offsets := lists.Offsets()[lists.Data().Offset():]
+	for row := start; row < end; row++ {
+		first, last := int(offsets[row]), int(offsets[row+1])
+		if first == last {
+			l.add(nullList+present.bit(row), 0)
+		}
+		for i := first; i < last; i++ {
+			l.add(nullElement+elements.bit(i), byte(min(i-first, 1)))
+		}
+	}
+}
+
+func (l *levels) add(definition, repetition byte) {
 	l.definitions = append(l.definitions, definition)
 	l.repetitions = append(l.repetitions, repetition)
+	if definition != presentElement {
+		l.nulls++
+	}
+}
+
+// encode adds what comes before the values in a page.
+func (l *levels) encode(dst []byte, of *leaf) []byte {
+	switch {
+	case of.Type.IsList():
+		return appendLevels(appendLevels(dst, l.repetitions, 1), l.definitions, 2)
+	case of.required:
+		return dst
+	}
+	return appendLevels(dst, l.definitions, 1)
+}
+
+func appendLevels(dst, levels []byte, bits int) []byte {
+	dst = slices.Grow(dst, 4)
+	encoded, _ := (&rle.Encoding{BitWidth: bits}).EncodeLevels(dst[len(dst)+4:len(dst)+4], levels) // the width is valid
+	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(encoded))), encoded...)
+}
+
+// extend lengthens data by n bytes, which may hold anything, and also returns those.
+func extend(data []byte, n int) (all, added []byte) {
+	all = slices.Grow(data, n)[:len(data)+n]
+	return all, all[len(data):]
+}
+
+func fill(data []byte, b byte) {
+	for n := copy(data, []byte{b}); n < len(data); {
+		n += copy(data[n:], data[:n])
+	}
 }

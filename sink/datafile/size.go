@@ -1,8 +1,6 @@
 package datafile
 
 import (
-	"sort"
-
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
@@ -35,7 +33,7 @@ func valuesSize(values arrow.Array, start, end int) int {
 
 // width is the size of a value of a fixed-width type.
 func width(values arrow.Array) int {
-	return max(storage(values).DataType().Layout().Buffers[1].ByteWidth, 1)
+	return max(storage(values).DataType().(arrow.FixedWidthDataType).Bytes(), 1)
 }
 
 func storage(values arrow.Array) arrow.Array {
@@ -49,25 +47,6 @@ func elementRange(lists *array.List, start, end int) (first, last int) {
 	from, _ := lists.ValueOffsets(start)
 	_, to := lists.ValueOffsets(end - 1)
 	return int(from), int(to)
-}
-
-// pageEnd says how many values to hand to Parquet at once. It looks at a page's size only every batchValues values,
-// so large values must come a page at a time.
-func pageEnd(values arrow.Array, start, pageBytes int) int {
-	end := start
-	for end < values.Len() {
-		next := min(end+batchValues, values.Len())
-		if valuesSize(values, end, next) > 2*pageBytes {
-			break
-		}
-		end = next
-	}
-	if end > start {
-		return end
-	}
-	return start + sort.Search(values.Len()-start, func(n int) bool {
-		return valuesSize(values, start, start+n) >= pageBytes
-	})
 }
 
 // valueBytes returns a function that gives a value's bytes as Arrow holds them, or nil for booleans and lists.

@@ -1,68 +1,34 @@
 package datafile
 
 import (
+	"bytes"
+	"math"
 	"slices"
+	"unicode/utf8"
 
-	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/parquet-go/parquet-go/format"
 
 	"tarn/manifests"
 	"tarn/schema"
 )
 
-// boundedColumns is how many leading columns get statistics, so that the manifests of a wide table stay small.
-const boundedColumns = 100
+const (
+	// boundedColumns is how many leading columns get statistics, so that the manifests of a wide table stay small.
+	boundedColumns = 100
+	// boundLength is the most characters or bytes in a bound, as in Iceberg's default metrics mode.
+	boundLength = 16
+)
 
-// Stats gathers the statistics that a manifest holds of a data file. They do not come from Parquet's footer, which
-// counts no NaNs and has no bounds for long values.
-type Stats struct {
-	rows    int64
-	columns []columnStats
-}
-
-type columnStats struct {
-	index  int
-	id     int
-	nulls  int64
-	bounds bounds
-}
-
-// NewStats covers the leading columns, those of the key, and tarn's own, except for lists. It also covers every
-// decimal, because Polars 1.44 takes a decimal's missing bounds for zero.
-func NewStats(l schema.Layout, key []int) *Stats {
-	s := &Stats{}
-	for i, field := range l.Stored() {
-		covered := i < boundedColumns || i >= len(l) || slices.Contains(key, i) || field.Type.Kind == schema.Decimal
-		if covered && !field.Type.IsList() {
-			s.columns = append(s.columns, columnStats{index: i, id: field.ID, bounds: newBounds(field.Type.Kind)})
+// Stats returns what a manifest holds of a closed file. It covers the leading columns, those of the key, and tarn's
+// own, except for lists, and for schema.ExactField unless that holds a value. It also covers every decimal, because
+// Polars 1.44 takes a decimal's missing bounds for zero.
+func (e *Encoder) Stats(key []int) (all []manifests.ColumnStats) {
+	for i, c := range e.columns {
+		covered := i < boundedColumns || c.ID < schema.FirstFieldID || slices.Contains(key, i) ||
+			c.Type.Kind == schema.Decimal
+		if covered && !c.Type.IsList() && (c.ID != schema.ExactFieldID || c.summary.nulls < e.rows) {
+			all = append(all, c.stats())
 		}
-	}
-	return s
-}
-
-// Add takes in the next rows of the file.
-func (s *Stats) Add(record arrow.RecordBatch) {
-	s.rows += record.NumRows()
-	for i := range s.columns {
-		column := &s.columns[i]
-		values := storage(record.Column(column.index))
-		column.nulls += int64(values.NullN())
-		if values.NullN() < values.Len() {
-			column.bounds.add(values)
-		}
-	}
-}
-
-// Columns returns the statistics, given the size of each column of the file. There are none for schema.ExactField
-// unless it holds a value.
-func (s *Stats) Columns(sizes []int64) []manifests.ColumnStats {
-	all := make([]manifests.ColumnStats, 0, len(s.columns))
-	for _, column := range s.columns {
-		if column.id == schema.ExactFieldID && column.nulls == s.rows {
-			continue
-		}
-		stats := manifests.ColumnStats{ID: column.id, Size: sizes[column.index], Values: s.rows, Nulls: column.nulls}
-		column.bounds.describe(&stats)
-		all = append(all, stats)
 	}
 	return all
 }
@@ -74,4 +40,82 @@ func StatsOf(f manifests.File, id int) (manifests.ColumnStats, bool) {
 		return manifests.ColumnStats{}, false
 	}
 	return f.Columns[i], true
+}
+
+// stats gives bounds in Iceberg's single-value serialization, which for most kinds is Parquet's plain encoding.
+func (c *column) stats() manifests.ColumnStats {
+	s := c.summary
+	stats := manifests.ColumnStats{ID: c.ID, Size: c.size, Values: s.values, Nulls: s.nulls}
+	// Polars also has PyIceberg choose its files, which takes a file of nothing but NaN to match no comparison.
+	if (c.physical == format.Float || c.physical == format.Double) && s.nans < s.values {
+		stats.NaNs = &s.nans
+	}
+	switch {
+	case !s.known():
+	case c.Type.Kind == schema.Decimal:
+		stats.Lower, stats.Upper = c.twosComplement(s.lower), c.twosComplement(s.upper)
+	case c.Type.Kind == schema.String:
+		stats.Lower, stats.Upper = shorten(s.bounds, leadingText, nextText)
+	default:
+		stats.Lower, stats.Upper = shorten(s.bounds, leadingBytes, nextBytes)
+	}
+	return stats
+}
+
+// twosComplement returns the fewest big-endian bytes that hold a decimal, as Iceberg asks, unless it is negative.
+// That gets sixteen, because Polars 1.44 does not extend the sign and would skip files that it needs.
+func (l *leaf) twosComplement(plain []byte) []byte {
+	data := bytes.Clone(plain)
+	if l.physical != format.FixedLenByteArray {
+		slices.Reverse(data)
+	}
+	if data[0] >= 0x80 {
+		return append(bytes.Repeat([]byte{math.MaxUint8}, 16-len(data)), data...)
+	}
+	for len(data) > 1 && data[0] == 0 && data[1] < 0x80 {
+		data = data[1:]
+	}
+	return data
+}
+
+func shorten(b bounds, leading, next func([]byte) []byte) (lower, upper []byte) {
+	if upper = leading(b.upper); len(upper) < len(b.upper) {
+		upper = next(upper)
+	}
+	return leading(b.lower), upper
+}
+
+func leadingBytes(data []byte) []byte { return data[:min(len(data), boundLength)] }
+
+func leadingText(data []byte) []byte {
+	end := 0
+	for range boundLength {
+		_, size := utf8.DecodeRune(data[end:])
+		end += size
+	}
+	return data[:end]
+}
+
+// nextText returns a string above all that start with prefix, or nil if there is none.
+func nextText(prefix []byte) []byte {
+	for len(prefix) > 0 {
+		last, size := utf8.DecodeLastRune(prefix)
+		prefix = prefix[:len(prefix)-size]
+		for next := last + 1; next <= utf8.MaxRune; next++ {
+			if utf8.ValidRune(next) {
+				return utf8.AppendRune(bytes.Clone(prefix), next)
+			}
+		}
+	}
+	return nil
+}
+
+// nextBytes returns a value above all that start with prefix, or nil if there is none.
+func nextBytes(prefix []byte) []byte {
+	for i, last := range slices.Backward(prefix) {
+		if last < math.MaxUint8 {
+			return append(bytes.Clone(prefix[:i]), last+1)
+		}
+	}
+	return nil
 }

@@ -78,3 +78,14 @@ func ReadVector(ctx context.Context, s store.Store, f manifests.File) (*roaring.
 	}
 	return positions, nil
 }
+
+type countingWriter struct {
+	w       io.Writer
+	written int64
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	n, err := c.w.Write(p)
+	c.written += int64(n)
+	return n, err
+}

@@ -1,0 +1,139 @@
+package datafile
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// column is one column of a file that is being written.
+type column struct {
+	leaf
+	pageBytes int
+	page      openPage
+	chunk     chunk
+	varied    bool // a dictionary did not pay, and is not tried again
+	choice    compressionChoice
+
+	// These are of the row groups that have been written.
+	summary summary
+	size    int64
+}
+
+// openPage is the values of a column that are not yet compressed.
+type openPage struct {
+	levels
+	values     []byte // those that are not null, in the plain encoding, but with a byte for a boolean
+	rows       int
+	arrowBytes int
+}
+
+func (p *openPage) memory() int { return cap(p.values) + cap(p.definitions) + cap(p.repetitions) }
+
+func (c *column) write(w *workspace, values arrow.Array) error {
+	for start, end := 0, 0; start < values.Len(); start = end {
+		room := c.pageBytes - c.page.arrowBytes
+		end = values.Len()
+		if valuesSize(values, start, end) > room {
+			end = start + sort.Search(end-start, func(n int) bool { return valuesSize(values, start, start+n) >= room })
+		}
+		if c.add(values, start, end); c.page.arrowBytes < c.pageBytes {
+			continue
+		}
+		if err := c.endPage(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *column) add(values arrow.Array, start, end int) {
+	p := &c.page
+	p.rows += end - start
+	p.arrowBytes += valuesSize(values, start, end)
+	if lists, ok := values.(*array.List); ok {
+		p.addLists(lists, start, end)
+		values = storage(lists.ListValues())
+		start, end = elementRange(lists, start, end)
+	} else {
+		p.addValues(values, start, end)
+	}
+	if start < end && values.NullN() < values.Len() {
+		p.values = c.appendPlain(p.values, values, start, end)
+	}
+}
+
+func (c *column) endPage(w *workspace) error {
+	p := &c.page
+	if len(p.values)+len(p.definitions) > math.MaxInt32/8*7 {
+		return fmt.Errorf("column %q has a value that is too large for a Parquet page", c.Name)
+	}
+	summary := summary{values: int64(len(p.definitions)), nulls: int64(p.nulls)}
+	if !c.Type.IsList() {
+		summary.bounds = c.boundsOf(p.values)
+	}
+	encoding, width := c.encodeValues(w)
+	w.levels = p.encode(w.levels[:0], &c.leaf)
+	p.values = slices.Insert(p.values, 0, w.levels...)
+	compressed := w.compress(p.values, len(w.levels), width, &c.choice)
+	stored := w.frame(p.values, compressed, format.PageHeader{
+		Type: format.DataPage,
+		DataPageHeader: thrift.New(format.DataPageHeader{
+			NumValues: int32(summary.values), Encoding: encoding, Statistics: format.Statistics{NullCount: summary.nulls},
+			DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE,
+		}),
+	})
+	c.chunk.add(dataPage{stored, summary, encoding, int64(p.rows)})
+	if p.memory() > 4*maxPageBytes { // it held a huge value
+		*p = openPage{}
+	}
+	*p = openPage{values: p.values[:0], levels: levels{definitions: p.definitions[:0], repetitions: p.repetitions[:0]}}
+	return nil
+}
+
+// encodeValues gives the page's values their final form. It returns their width if they are still numbers.
+func (c *column) encodeValues(w *workspace) (encoding format.Encoding, width int) {
+	p, k := &c.page, &c.chunk
+	if c.physical == format.Boolean {
+		p.values = packBits(p.values)
+		return format.Plain, 0
+	}
+	if len(k.pages) == 0 && !c.varied && len(p.values) > 0 {
+		k.dictionary = newDictionary(c.width, c.pageBytes)
+	}
+	if k.dictionary.isOpen() {
+		if indexes, ok := k.dictionary.encode(w, p.values); ok {
+			p.values = indexes
+			return format.RLEDictionary, 0
+		}
+		c.varied = len(k.pages) == 0
+	}
+	if c.physical == format.FixedLenByteArray {
+		return format.Plain, 0
+	}
+	return format.Plain, c.width
+}
+
+// endChunk writes the column's share of a row group.
+func (c *column) endChunk(w *workspace, out *output) (writtenChunk, error) {
+	if c.page.rows > 0 {
+		if err := c.endPage(w); err != nil {
+			return writtenChunk{}, err
+		}
+	}
+	var all summary
+	for _, p := range c.chunk.pages {
+		c.merge(&all, p.summary)
+	}
+	written := c.chunk.write(w, out, &c.leaf, all)
+	c.merge(&c.summary, all)
+	c.size += written.MetaData.TotalCompressedSize
+	c.chunk = chunk{}
+	return written, nil
+}

@@ -1,0 +1,121 @@
+package datafile
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/parquet-go/parquet-go/encoding/rle"
+	"github.com/parquet-go/parquet-go/hashprobe"
+	"github.com/zeebo/xxh3"
+)
+
+// dictionary is the distinct values of a chunk's pages, up to the first page that it cannot take. Nil is a closed and
+// empty one.
+type dictionary struct {
+	width   int // of a value, or zero if that varies
+	limit   int // on the size of entries, since reading one value costs them all
+	entries []byte
+	starts  []int32                // of each entry
+	table   *hashprobe.Uint64Table // numbers the keys in the order in which they first come; nil once closed
+}
+
+func newDictionary(width, limit int) *dictionary {
+	const load = 0.7
+	return &dictionary{width: width, limit: limit, table: hashprobe.NewUint64Table(0, load)}
+}
+
+func (d *dictionary) isOpen() bool { return d != nil && d.table != nil }
+
+func (d *dictionary) count() int { return len(d.starts) }
+
+func (d *dictionary) size() int {
+	if d == nil {
+		return 0
+	}
+	return len(d.entries)
+}
+
+func (d *dictionary) memory() int {
+	if !d.isOpen() {
+		return d.size()
+	}
+	return d.size() + 16*d.table.Cap()
+}
+
+// encode overwrites a page of plain values with their indexes. If that does not pay, it leaves the page as it is and
+// closes the dictionary.
+func (d *dictionary) encode(w *workspace, plain []byte) ([]byte, bool) {
+	count, size := d.count(), d.size()
+	w.keys = d.appendKeys(w.keys[:0], plain)
+	w.indexes = slices.Grow(w.indexes[:0], len(w.keys))[:len(w.keys)]
+	if !d.probe(w.keys, w.indexes) || !d.take(plain, w.indexes) {
+		d.entries, d.starts, d.table = d.entries[:size], d.starts[:count], nil
+		return nil, false
+	}
+	width := max(bits.Len(uint(d.count()-1)), 1)
+	plain = append(plain[:0], byte(width))
+	encoded, _ := (&rle.Encoding{BitWidth: width}).EncodeInt32(plain[1:], w.indexes) // the width is valid
+	return append(plain, encoded...), true
+}
+
+// hashed reports whether keys are hashes, and not the values themselves.
+func (d *dictionary) hashed() bool { return d.width != 4 && d.width != 8 }
+
+func (d *dictionary) appendKeys(keys []uint64, plain []byte) []uint64 {
+	switch d.width {
+	case 4:
+		for _, value := range arrow.GetData[uint32](plain) {
+			keys = append(keys, uint64(value))
+		}
+	case 8:
+		keys = append(keys, arrow.GetData[uint64](plain)...)
+	default:
+		for value := plain; len(plain) > 0; {
+			value, plain = cutPlain(plain, d.width)
+			keys = append(keys, xxh3.Hash(value))
+		}
+	}
+	return keys
+}
+
+// probe finds each key's index, and gives up once over a third of the keys are new. It goes in steps, because the
+// table grows to hold all the keys that it is given at once.
+func (d *dictionary) probe(keys []uint64, indexes []int32) bool {
+	const step = 256
+	most := d.count() + len(keys)/3
+	for i := 0; i < len(keys) && d.table.Len() <= most; i += step {
+		d.table.Probe(keys[i:min(i+step, len(keys))], indexes[i:])
+	}
+	return d.table.Len() <= most
+}
+
+// take adds the new values. It fails if they are too large, or two values have one hash.
+func (d *dictionary) take(plain []byte, indexes []int32) bool {
+	if !d.hashed() && d.table.Len() == d.count() {
+		return true
+	}
+	for _, index := range indexes {
+		value, rest := cutPlain(plain, d.width)
+		if int(index) == d.count() {
+			if len(d.entries)+len(value) > d.limit {
+				return false
+			}
+			d.add(value)
+		} else if known, _ := cutPlain(d.entries[d.starts[index]:], d.width); !bytes.Equal(value, known) {
+			return false
+		}
+		plain = rest
+	}
+	return true
+}
+
+func (d *dictionary) add(value []byte) {
+	d.starts = append(d.starts, int32(len(d.entries)))
+	if d.width == 0 {
+		d.entries = binary.LittleEndian.AppendUint32(d.entries, uint32(len(value)))
+	}
+	d.entries = append(d.entries, value...)
+}
