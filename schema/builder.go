@@ -55,6 +55,21 @@ func (b *Builder) Text(column int, text []byte) error {
 	return b.keepOrRefuse(column, text, result)
 }
 
+// Binary is Text for a value in PostgreSQL's binary form.
+func (b *Builder) Binary(column int, receive Receiver, value []byte) error {
+	c := &b.columns[column]
+	if c.width == 0 {
+		if c.varyingSize()+len(value) > maxColumnBytes {
+			return b.tooLarge(column)
+		}
+		b.varying += len(value)
+	}
+	if text := receive(c, value); text != "" {
+		return b.Text(column, []byte(text))
+	}
+	return nil
+}
+
 // keepOrRefuse deals with text that did not fit. Errors go to logs, so they never quote it.
 func (b *Builder) keepOrRefuse(column int, text []byte, result outcome) error {
 	f := b.layout[column]

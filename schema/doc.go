@@ -1,9 +1,9 @@
 // Package schema says what PostgreSQL's types and values become in the lake, and what a change of a table's shape
 // means.
 //
-// Copy and stream both feed PostgreSQL's text output to a Builder, which parses it straight into the buffers of an
-// Arrow record batch. The parsers take what the server prints under DateStyle=ISO, TimeZone=UTC and bytea_output=hex,
-// not all that it accepts as input.
+// Copy and stream both feed PostgreSQL's output to a Builder, which decodes it straight into the buffers of an Arrow
+// record batch. The parsers take what the server prints under DateStyle=ISO, TimeZone=UTC and bytea_output=hex, not all
+// that it accepts as input. The copy asks for the binary form of the types that have a Receiver, with the same result.
 //
 // A misfit is a value that its column cannot hold, such as an infinite date. The column gets a stand-in, and the
 // row's ExactField gets the value's text. A cell's value is therefore its entry in ExactField if it has one, and the

@@ -20,7 +20,7 @@ func (r Range) Overlaps(other Range) bool {
 	return r.Heap == other.Heap && r.From < other.To && other.From < r.To
 }
 
-// chunk is the blocks that one COPY reads.
+// chunk is the blocks that one statement reads.
 type chunk struct {
 	Range
 	last bool // of its heap

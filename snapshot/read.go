@@ -109,20 +109,23 @@ func (r *running) fail(err error) {
 	}
 }
 
+// mark tells whoever watches the server what the statement is.
+const mark = "/* COPY (tarn) */ "
+
+// readShare uses a query and not COPY, which costs the server more and has one format for all columns.
 func (s *Snapshot) readShare(job *running, conn *source.Conn, share share, output Output) error {
-	query, err := lock(job.ctx, conn, job.Job, share.heap)
+	query, types, err := lock(job.ctx, conn, job.Job, share.heap)
+	if err == nil {
+		query, err = useEncoding(job.ctx, conn, s.reader.options.Charset.Name, query)
+	}
 	if err != nil {
 		return err
 	}
 	// A copied row carries the position just before the snapshot's, since a commit can sit exactly on that.
 	rows := newRowWriter(job.ctx, job.Job, s.LSN-1, s.reader, output)
+	rows.expect(types, job.Layout)
 	for _, chunk := range share.chunks {
-		sql := fmt.Sprintf("COPY (%s%s) TO STDOUT (ENCODING '%s')", query, chunk.condition(), s.reader.options.Charset.Name)
-		rows.beginChunk(chunk.Range)
-		if _, err := conn.PgConn().CopyTo(job.ctx, rows, sql); err != nil {
-			return err
-		}
-		if err := rows.endChunk(); err != nil {
+		if err := rows.readChunk(job.ctx, conn.PgConn(), mark+query+chunk.condition(), chunk.Range); err != nil {
 			return err
 		}
 		if err := output.Reached(chunk.Range); err != nil {
@@ -132,21 +135,22 @@ func (s *Snapshot) readShare(job *running, conn *source.Conn, share share, outpu
 	return nil
 }
 
-// lock takes the heap's lock, makes sure that names still mean what the job thinks, and returns the query for its rows.
-// After a rewrite or a TRUNCATE the table would look empty to the snapshot.
-func lock(ctx context.Context, conn *source.Conn, job *Job, heap source.Heap) (string, error) {
+// lock takes the heap's lock, makes sure that names still mean what the job thinks, and returns the query for its rows
+// with the base type of each column. After a rewrite or a TRUNCATE the table would look empty to the snapshot.
+func lock(ctx context.Context, conn *source.Conn, job *Job, heap source.Heap) (string, []uint32, error) {
 	names := make([]string, len(job.Columns))
 	for i, column := range job.Columns {
 		names[i] = source.Quote(column.Name)
 	}
 	query := fmt.Sprintf("SELECT %s FROM ONLY %s WHERE ", strings.Join(names, ", "), heap.Name.SQL())
 	probe := conn.PgConn().ExecParams(ctx, query+"false", nil, nil, nil, nil)
-	unchanged := true
+	unchanged, types := true, make([]uint32, len(names))
 	for i, field := range probe.FieldDescriptions() {
 		unchanged = unchanged && field.TableOID == heap.OID && int16(field.TableAttributeNumber) == heap.Numbers[i]
+		types[i] = field.DataTypeOID
 	}
 	if _, err := probe.Close(); err != nil {
-		return "", err
+		return "", nil, err
 	}
 	var sameFile bool
 	var filter *string
@@ -156,12 +160,24 @@ func lock(ctx context.Context, conn *source.Conn, job *Job, heap source.Heap) (s
 		           (SELECT pg_get_expr(prqual, prrelid) FROM `+filters(conn)+` WHERE prpubid = $3 AND prrelid = $4) END`,
 		heap.OID, heap.FileNode, heap.FilteredBy, heap.Part).Scan(&sameFile, &filter)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	if !unchanged || !sameFile || filter == nil {
-		return "", ErrChanged
+		return "", nil, ErrChanged
 	}
-	return query + "(" + *filter + ")", nil
+	return query + "(" + *filter + ")", types, nil
+}
+
+// useEncoding has the server send text as it is stored, until the transaction ends. It then expects queries in that
+// encoding too, so this returns query in it.
+func useEncoding(ctx context.Context, conn *source.Conn, encoding, query string) (string, error) {
+	if encoding == "UTF8" {
+		return query, nil
+	}
+	var encoded []byte
+	err := conn.QueryRow(ctx, "SELECT convert_to($1, $2::text), set_config('client_encoding', $2::text, true)",
+		query, encoding).Scan(&encoded, nil)
+	return string(encoded), err
 }
 
 // filters is where row filters are kept. PostgreSQL 14 has none.

@@ -1,10 +1,11 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"tarn/schema"
 	"tarn/source"
@@ -15,31 +16,34 @@ const (
 	batchBytes = 2 << 20
 	// paceBytes is how much is read between two looks at the rate.
 	paceBytes = 32 << 10
+	// What the protocol adds to the bytes of the values.
+	rowOverhead, valueOverhead = 7, 4
 )
 
-var errMalformedRow = errors.New("the server sent a malformed COPY row")
+var errMalformedRow = errors.New("the server sent a row of the wrong width")
 
-// rowWriter turns COPY's text format into record batches. The server sends one row to a message.
+// rowWriter turns a query's rows into record batches.
 type rowWriter struct {
-	builder  *schema.Builder
-	columns  int
-	lsn      wal.LSN
-	charset  source.Charset
-	output   Output
-	progress *Progress
-	pace     func(bytes int) error
+	builder   *schema.Builder
+	formats   []int16
+	receivers []schema.Receiver // nil for a column that comes as text
+	lsn       wal.LSN
+	charset   source.Charset
+	output    Output
+	progress  *Progress
+	pace      func(bytes int) error
 
-	// Until a chunk ends, its bytes stand in for its blocks: a row's text is about as long as the row.
+	// Until a chunk ends, its bytes stand in for its blocks: a row is about as long when sent as when stored.
 	chunkBlocks, chunkBytes, credited int64
 	rows                              int64 // not yet in progress
 
-	size, unreported   int
-	unescaped, decoded []byte
+	unreported int
+	decoded    []byte
 }
 
 func newRowWriter(ctx context.Context, job *Job, lsn wal.LSN, reader *Reader, output Output) *rowWriter {
 	w := &rowWriter{
-		builder: schema.NewBuilder(job.Layout), columns: len(job.Layout), lsn: lsn, charset: reader.options.Charset,
+		builder: schema.NewBuilder(job.Layout), lsn: lsn, charset: reader.options.Charset,
 		output: output, progress: job.Progress,
 	}
 	if reader.limiter != nil {
@@ -48,21 +52,66 @@ func newRowWriter(ctx context.Context, job *Job, lsn wal.LSN, reader *Reader, ou
 	return w
 }
 
-func (w *rowWriter) Write(row []byte) (int, error) {
-	if err := w.appendRow(row); err != nil {
-		return 0, err
+// expect chooses the format of each of the query's columns.
+func (w *rowWriter) expect(types []uint32, l schema.Layout) {
+	for i, oid := range types {
+		receiver, format := schema.ReceiverOf(oid, l[i].Type), int16(pgx.BinaryFormatCode)
+		if receiver == nil {
+			format = pgx.TextFormatCode
+		}
+		w.receivers, w.formats = append(w.receivers, receiver), append(w.formats, format)
 	}
-	w.rows++
-	for w.unreported += len(row); w.unreported >= paceBytes; w.unreported -= paceBytes {
-		if err := w.report(); err != nil {
-			return 0, err
+}
+
+// readChunk runs a statement and writes all of its rows. After an error the connection is of no more use.
+func (w *rowWriter) readChunk(ctx context.Context, conn *pgconn.PgConn, sql string, blocks Range) error {
+	w.chunkBlocks, w.chunkBytes, w.credited = int64(blocks.To-blocks.From), 0, 0
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	result := conn.ExecParams(ctx, sql, nil, nil, nil, w.formats)
+	for result.NextRow() {
+		if err := w.write(result.Values()); err != nil {
+			cancel() // so that closing stops the server, and does not read on to the end
+			_, _ = result.Close()
+			return err
 		}
 	}
-	// A null takes three bytes here, and up to sixteen in a batch.
-	if w.size += len(row); w.size+4*w.columns*w.builder.Len() >= batchBytes {
-		return len(row), w.flush()
+	if _, err := result.Close(); err != nil {
+		return err
 	}
-	return len(row), nil
+	w.credit(w.chunkBlocks)
+	return w.flush()
+}
+
+func (w *rowWriter) write(values [][]byte) (err error) {
+	if len(values) != len(w.receivers) {
+		return errMalformedRow
+	}
+	size := rowOverhead + valueOverhead*len(values)
+	for column, value := range values {
+		switch receive := w.receivers[column]; {
+		case value == nil:
+			w.builder.Null(column)
+		case receive != nil:
+			err = w.builder.Binary(column, receive, value)
+		default:
+			err = w.builder.Text(column, w.charset.Decode(value, &w.decoded))
+		}
+		if size += len(value); err != nil {
+			return err
+		}
+	}
+	w.builder.EndRow(w.lsn)
+	w.rows++
+	for w.unreported += size; w.unreported >= paceBytes; w.unreported -= paceBytes {
+		if err := w.report(); err != nil {
+			return err
+		}
+	}
+	if w.builder.Size() >= batchBytes {
+		return w.flush()
+	}
+	return nil
 }
 
 // report counts paceBytes more, and waits if they came too fast.
@@ -83,71 +132,13 @@ func (w *rowWriter) credit(blocks int64) {
 	w.rows, w.credited = 0, blocks
 }
 
-func (w *rowWriter) beginChunk(blocks Range) {
-	w.chunkBlocks, w.chunkBytes, w.credited = int64(blocks.To-blocks.From), 0, 0
-}
-
-func (w *rowWriter) endChunk() error {
-	w.credit(w.chunkBlocks)
-	return w.flush()
-}
-
-func (w *rowWriter) appendRow(row []byte) error {
-	if len(row) == 0 || row[len(row)-1] != '\n' {
-		return errMalformedRow
-	}
-	row = row[:len(row)-1]
-	for column := range w.columns {
-		end, escaped := fieldEnd(row)
-		if (end == len(row)) != (column == w.columns-1) {
-			return errMalformedRow
-		}
-		field := row[:end]
-		row = row[min(end+1, len(row)):]
-		if escaped {
-			if string(field) == `\N` {
-				w.builder.Null(column)
-				continue
-			}
-			field = w.unescape(field)
-		}
-		if err := w.builder.Text(column, w.charset.Decode(field, &w.decoded)); err != nil {
-			return err
-		}
-	}
-	w.builder.EndRow(w.lsn)
-	return nil
-}
-
-// unescape undoes the escapes that COPY TO writes, which never include octal or hex ones.
-func (w *rowWriter) unescape(field []byte) []byte {
-	out := w.unescaped[:0]
-	if cap(out) < len(field) {
-		out = make([]byte, 0, max(len(field), 2*cap(out)))
-	}
-	for {
-		at := bytes.IndexByte(field, '\\')
-		if at < 0 || at == len(field)-1 {
-			out = append(out, field...)
-			w.unescaped = out
-			return out
-		}
-		escaped := field[at+1]
-		if i := strings.IndexByte("bfnrtv", escaped); i >= 0 {
-			escaped = "\b\f\n\r\t\v"[i]
-		}
-		out, field = append(append(out, field[:at]...), escaped), field[at+2:]
-	}
-}
-
 func (w *rowWriter) flush() error {
 	if w.builder.Len() == 0 {
 		return nil
 	}
-	if w.size > 2*batchBytes {
-		w.unescaped, w.decoded = nil, nil // they may have grown to the size of one huge value
+	if cap(w.decoded) > batchBytes {
+		w.decoded = nil // it has grown to the size of one huge value
 	}
-	w.size = 0
 	record := w.builder.Record()
 	defer record.Release()
 	return w.output.Write(record)

@@ -1,12 +1,12 @@
 package snapshot
 
 import (
-	"bytes"
 	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/require"
 
 	"tarn/schema"
@@ -38,49 +38,10 @@ func twoTexts() schema.Layout {
 	return schema.Layout{{ID: 3, Name: "a", Type: text}, {ID: 4, Name: "b", Type: text}}
 }
 
-func parse(t *testing.T, row string) ([]string, error) {
-	output := &texts{}
-	w := newRowWriter(t.Context(), &Job{Layout: twoTexts(), Progress: &Progress{}}, 1, &Reader{}, output)
-	if _, err := w.Write([]byte(row)); err != nil {
-		return nil, err
-	}
-	require.NoError(t, w.flush())
-	return output.cells, nil
-}
-
-func TestNullIsNeitherEmptyNorItsOwnSpelling(t *testing.T) {
-	for row, want := range map[string][]string{"\\N\t\n": {null, ""}, "\\\\N\tN\n": {`\N`, "N"}} {
-		cells, err := parse(t, row)
-		require.NoError(t, err)
-		require.Equal(t, want, cells)
-	}
-}
-
 func TestARowOfTheWrongWidthIsRefused(t *testing.T) {
-	for _, row := range []string{"", "\n", "a\n", "a\tb", "a\tb\t\n", "a\tb\tc\n"} {
-		_, err := parse(t, row)
-		require.ErrorIs(t, err, errMalformedRow, "%q", row)
+	w := newRowWriter(t.Context(), &Job{Layout: twoTexts(), Progress: &Progress{}}, 1, &Reader{}, &texts{})
+	w.expect([]uint32{pgtype.TextOID, pgtype.TextOID}, twoTexts())
+	for _, width := range []int{0, 1, 3} {
+		require.ErrorIs(t, w.write(make([][]byte, width)), errMalformedRow)
 	}
-}
-
-func FuzzCopyRow(f *testing.F) {
-	f.Add("", "plain")
-	f.Add("1234567\t\\", "\b\f\n\r\v\\N")
-	f.Add("eight by\x08]\\\t", "tes and more\n")
-	f.Add("é\\\tü", "\\\n")
-	escape := strings.NewReplacer(`\`, `\\`, "\b", `\b`, "\f", `\f`, "\n", `\n`, "\r", `\r`, "\t", `\t`, "\v", `\v`)
-	f.Fuzz(func(t *testing.T, a, b string) {
-		if cells, err := parse(t, a+b); err == nil {
-			require.Len(t, cells, 2)
-		}
-		field, _, _ := bytes.Cut([]byte(a), []byte("\t"))
-		end, escaped := fieldEnd([]byte(a))
-		require.Len(t, field, end)
-		require.Equal(t, bytes.ContainsRune(field, '\\'), escaped)
-
-		a, b = strings.ToValidUTF8(a, "?"), strings.ToValidUTF8(b, "?")
-		cells, err := parse(t, escape.Replace(a)+"\t"+escape.Replace(b)+"\n")
-		require.NoError(t, err)
-		require.Equal(t, []string{a, b}, cells)
-	})
 }

@@ -23,7 +23,7 @@ func promptly(p *rig.Pipeline, sql string) {
 func awaitReader(p *rig.Pipeline, tarn *rig.Process, table string) {
 	tarn.Eventually("tarn reads "+table, func() bool {
 		return readers(p, table) > 0 && rig.Value[bool](p, `SELECT EXISTS (SELECT FROM pg_stat_activity
-			WHERE datname = current_database() AND query LIKE 'COPY%' || $1 || '%')`, table)
+			WHERE datname = current_database() AND query LIKE '/* COPY (tarn) */%' || $1 || '%')`, table)
 	})
 }
 

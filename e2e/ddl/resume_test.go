@@ -15,7 +15,7 @@ import (
 
 const documents = 12000
 
-// blocksRead adds up the ranges that COPY statements name.
+// blocksRead adds up the ranges that a copy's statements name.
 func blocksRead(copies []string, blocks int) (read int) {
 	bound := func(statement, operator string, otherwise int) int {
 		if match := regexp.MustCompile(`ctid ` + operator + ` '\((\d+),`).FindStringSubmatch(statement); match != nil {

@@ -122,7 +122,7 @@ func (p *Pipeline) ReadsNoRows(run func()) {
 	require.Empty(p.tb, p.CopiesDuring(run), "rows were read from the source")
 }
 
-// CopiesDuring returns the COPY ... TO STDOUT statements of the connections that were opened during run.
+// CopiesDuring returns the statements that copied rows, of the connections that were opened during run.
 func (p *Pipeline) CopiesDuring(run func()) []string {
 	p.tb.Helper()
 	p.Sudo("ALTER SYSTEM SET log_line_prefix = '%m [%p] %d '")
@@ -136,6 +136,6 @@ func (p *Pipeline) CopiesDuring(run func()) []string {
 	p.Sudo("ALTER DATABASE " + p.Name + " RESET log_statement")
 	log, err := os.ReadFile(p.Cluster.LogFile())
 	require.NoError(p.tb, err)
-	copies := regexp.MustCompile(`\] ` + p.Name + ` LOG: .*\bCOPY\b(.|\n\t)*TO STDOUT`)
+	copies := regexp.MustCompile(`\] ` + p.Name + ` LOG: .*/\* COPY \(tarn\) \*/(.|\n\t)*`)
 	return copies.FindAllString(string(log[before.Size():]), -1)
 }
