@@ -27,19 +27,32 @@ type Route struct {
 	Columns []int // for each column of a tuple, its column in Layout or -1
 	Absent  []schema.Absent
 	Key     []int // columns of Layout; nil makes all of them the key
-	To      Destination
+	Logged  bool  // the changes go to a change log, which wants all of an old row
+	// Partition is set if a truncation may be logged as a delete of each row, and so needs sequence numbers for those.
+	Partition bool
+	To        Destination
 }
 
 // Destination takes the changes of one relation, in order.
 type Destination interface {
 	// Changes hands over a batch of about size bytes, and the duty to release it.
 	Changes(changes schema.Changes, size int)
-	Truncate(commit wal.Commit)
+	// Truncate gets the first sequence number that is this relation's.
+	Truncate(t *Truncation, seq int64)
 	// Fail reports a change that cannot be decoded. No more come until a Reroute.
 	Fail(err error)
 }
 
+// Truncation is one TRUNCATE. All of its relations get the same.
+type Truncation struct {
+	wal.Commit
+	Relations []uint32
+}
+
 const (
+	// partitionRows is more than a partition can hold.
+	partitionRows = 1 << 41
+
 	batchBytes = 2 << 20
 	// openBytes bounds the unfinished batches of all tables together.
 	openBytes = 16 << 20
@@ -51,6 +64,7 @@ type batcher struct {
 	charset source.Charset
 	tables  map[uint32]*table
 	commit  wal.Commit
+	next    place // in that transaction. Changes that are skipped count too, so that every run numbers alike.
 	// described is the last two relations described since the last change. A root that hides its partitions comes
 	// just before the one that changed.
 	described [2]uint32
@@ -129,25 +143,40 @@ func (b *batcher) table(oid uint32) (*table, error) {
 
 func (b *batcher) truncate(c cursor) error {
 	count, _ := c.uint32(), c.byte()
-	b.described = [2]uint32{}
+	truncation := &Truncation{Commit: b.commit}
 	for ; count > 0 && !c.short; count-- {
-		t, err := b.table(c.uint32())
+		truncation.Relations = append(truncation.Relations, c.uint32())
+	}
+	if b.described = [2]uint32{}; c.short {
+		return c.err()
+	}
+	for _, oid := range truncation.Relations {
+		t, err := b.table(oid)
 		if err != nil {
 			return err
 		}
-		if t != nil {
-			b.open -= t.flush()
-			b.routed++
-			t.route.To.Truncate(b.commit)
+		seq := b.next.Seq
+		if b.next.Seq++; t == nil {
+			continue
 		}
+		if t.route.Partition {
+			b.next.Seq += partitionRows
+		}
+		b.open -= t.flush()
+		b.routed++
+		t.route.To.Truncate(truncation, seq)
 	}
-	return c.err()
+	return nil
 }
 
 func (b *batcher) row(kind pglogrepl.MessageType, c cursor) error {
 	// A null takes one byte on the wire, and up to sixteen in a batch.
-	size := len(c.data)
+	size, at := len(c.data), b.next
 	t, err := b.table(c.uint32())
+	// An update with an old tuple may become two rows.
+	if b.next.Seq++; kind == pglogrepl.MessageTypeUpdate && len(c.data) > 0 && c.data[0] != 'N' {
+		b.next.Seq++
+	}
 	if t == nil {
 		return err
 	}
@@ -157,7 +186,7 @@ func (b *batcher) row(kind pglogrepl.MessageType, c cursor) error {
 		return err
 	}
 	t.size, b.open, b.routed = t.size+size, b.open+size, b.routed+int64(size)
-	if err := t.append(change, &b.commit); err != nil {
+	if err := t.append(change, &at); err != nil {
 		b.open -= t.size
 		t.route.To.Fail(err)
 		t.setRoute(Route{From: Never})

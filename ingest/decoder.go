@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"tarn/schema"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -199,6 +200,7 @@ func (d *decoder) begin(commit wal.Commit) error {
 		d.awaited = false
 	}
 	d.commit, d.inside, d.changed = commit, true, false
+	d.next = place{commit.LSN + d.options.Offset, schema.Stamp{XID: commit.XID, Time: commit.Time.UnixMicro()}}
 	d.unseen.Add(uint32(commit.XID))
 	return nil
 }

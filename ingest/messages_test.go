@@ -142,8 +142,8 @@ func (r recorder) Changes(changes schema.Changes, _ int) {
 	}
 }
 
-func (r recorder) Truncate(c wal.Commit) { r.note("%d truncate", c.LSN) }
-func (r recorder) Fail(err error)        { r.note("fail: %v", err) }
+func (r recorder) Truncate(c *Truncation, _ int64) { r.note("%d truncate", c.LSN) }
+func (r recorder) Fail(err error)                  { r.note("fail: %v", err) }
 
 func (r recorder) note(format string, args ...any) {
 	*r.events = append(*r.events, fmt.Sprintf(format, args...))

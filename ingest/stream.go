@@ -31,7 +31,9 @@ type Options struct {
 	// XID, and the position at which the lake began.
 	Confirmed wal.LSN
 	Last      wal.Commit
-	SpoolDir  string
+	// Offset is added to the LSN of each row.
+	Offset   wal.LSN
+	SpoolDir string
 	// RolledBack asks the server which of these subtransactions were rolled back.
 	RolledBack func(xids []uint32) ([]uint32, error)
 }

@@ -27,7 +27,7 @@ type table struct {
 
 	builder   *schema.Builder
 	ops       []schema.Op
-	xids      []wal.XID
+	stamps    []schema.Stamp
 	unchanged []schema.Cell
 	size      int
 }
@@ -50,11 +50,17 @@ func (t *table) setRoute(route Route) {
 func (t *table) flush() int {
 	size := t.size
 	if len(t.ops) > 0 {
-		changes := schema.Changes{Rows: t.builder.Record(), Ops: t.ops, XIDs: t.xids, Unchanged: t.unchanged}
-		t.ops, t.xids, t.unchanged, t.size = nil, nil, nil, 0
+		changes := schema.Changes{Rows: t.builder.Record(), Ops: t.ops, Stamps: t.stamps, Unchanged: t.unchanged}
+		t.ops, t.stamps, t.unchanged, t.size = nil, nil, nil, 0
 		t.route.To.Changes(changes, size)
 	}
 	return size
+}
+
+// place is what the next row is stamped with.
+type place struct {
+	lsn wal.LSN // as the lake counts
+	schema.Stamp
 }
 
 // change is a row message whose tuples are in the table's old and new.
@@ -84,12 +90,12 @@ func (t *table) parse(kind pglogrepl.MessageType, c *cursor) (change, error) {
 	return change{kind, hasOld}, c.err()
 }
 
-func (t *table) append(c change, commit *wal.Commit) error {
+func (t *table) append(c change, at *place) error {
 	switch {
 	case c.kind == pglogrepl.MessageTypeInsert:
-		return t.appendRow(schema.Insert, commit)
+		return t.appendRow(schema.Insert, at)
 	case c.kind == pglogrepl.MessageTypeDelete:
-		return t.appendKey(schema.Delete, commit)
+		return t.appendKey(schema.Delete, at)
 	case c.hasOld:
 		// An old tuple has the values of its identity whole, toasted or not.
 		for i, v := range t.new {
@@ -98,14 +104,14 @@ func (t *table) append(c change, commit *wal.Commit) error {
 			}
 		}
 		if t.keyChanged() {
-			if err := t.appendKey(schema.Before, commit); err != nil {
+			if err := t.appendKey(schema.Before, at); err != nil {
 				return err
 			}
 		}
 	case t.route.Key == nil:
 		return ErrIncomplete
 	}
-	return t.appendRow(schema.Update, commit)
+	return t.appendRow(schema.Update, at)
 }
 
 func (t *table) keyChanged() bool {
@@ -117,7 +123,7 @@ func (t *table) keyChanged() bool {
 	return t.route.Key == nil
 }
 
-func (t *table) appendRow(op schema.Op, commit *wal.Commit) error {
+func (t *table) appendRow(op schema.Op, at *place) error {
 	firstCell := len(t.unchanged)
 	for i, column := range t.route.Columns {
 		switch v := &t.new[i]; {
@@ -138,14 +144,14 @@ func (t *table) appendRow(op schema.Op, commit *wal.Commit) error {
 	if cells := t.unchanged[firstCell:]; len(cells) > 1 {
 		slices.SortFunc(cells, func(a, b schema.Cell) int { return a.Column - b.Column })
 	}
-	return t.endRow(op, commit, true)
+	return t.endRow(op, at, true)
 }
 
-func (t *table) appendKey(op schema.Op, commit *wal.Commit) error {
+func (t *table) appendKey(op schema.Op, at *place) error {
 	for i, column := range t.route.Columns {
 		switch v := &t.old[i]; {
 		case column < 0:
-		case !t.isKey[column], v.kind == valueNull && t.route.Key == nil:
+		case !t.isKey[column] && (!t.route.Logged || v.kind != valueText), v.kind == valueNull && t.route.Key == nil:
 			t.builder.Null(column)
 		case v.kind != valueText:
 			return ErrIncomplete
@@ -155,11 +161,11 @@ func (t *table) appendKey(op schema.Op, commit *wal.Commit) error {
 			}
 		}
 	}
-	return t.endRow(op, commit, t.route.Key == nil)
+	return t.endRow(op, at, t.route.Key == nil)
 }
 
 // endRow gives the columns that were added after this change the values that older rows have.
-func (t *table) endRow(op schema.Op, commit *wal.Commit, whole bool) error {
+func (t *table) endRow(op schema.Op, at *place, whole bool) error {
 	for _, absent := range t.route.Absent {
 		if absent.Text == nil || !whole {
 			t.builder.Null(absent.Column)
@@ -167,7 +173,8 @@ func (t *table) endRow(op schema.Op, commit *wal.Commit, whole bool) error {
 			return err
 		}
 	}
-	t.builder.EndRow(commit.LSN)
-	t.ops, t.xids = append(t.ops, op), append(t.xids, commit.XID)
+	t.builder.EndRow(at.lsn)
+	t.ops, t.stamps = append(t.ops, op), append(t.stamps, at.Stamp)
+	at.Seq++
 	return nil
 }

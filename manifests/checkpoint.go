@@ -23,6 +23,10 @@ type Checkpoint struct {
 
 	// LSN is where the stream resumes. It is zero before the first copy and after a reset.
 	LSN wal.LSN `json:"lsn"`
+	// Offset is added to a position in the source's log to give the lake's, which the rows have. It is zero until a reset
+	// onto a source with lower LSNs. Passed is the lake's position before the reset, while there is no LSN.
+	Offset wal.LSN `json:"lsn_offset,omitempty"`
+	Passed wal.LSN `json:"passed,omitempty"`
 	// CurrentAt says that the lake holds all that was committed before this time.
 	CurrentAt time.Time `json:"current_at,omitzero"`
 	// CommitInterval is the writer's, by which a reader can tell whether the next checkpoint is overdue.
@@ -75,6 +79,8 @@ type TableEntry struct {
 	LSN              wal.LSN `json:"lsn"`
 	MetadataLocation string  `json:"metadata_location,omitempty"`
 	SnapshotID       int64   `json:"snapshot_id,omitempty"`
+	// Changelog is set once the table has had one.
+	Changelog Changelog `json:"changelog,omitzero"`
 	// Published is the LSN that the table itself states at that location, and Bytes the size of its live files.
 	Published wal.LSN `json:"published,omitempty"`
 	Bytes     int64   `json:"bytes,omitempty"`
@@ -93,6 +99,37 @@ type TableEntry struct {
 	Sharing Sharing `json:"sharing,omitzero"`
 	// Work is the pipeline's own record of what it has not published yet.
 	Work json.RawMessage `json:"work,omitempty"`
+}
+
+// Changelog is a table's change log in a checkpoint.
+type Changelog struct {
+	Lake Name `json:"lake"`
+	// LSN is the position, as the lake counts, below which it has all its rows.
+	LSN wal.LSN `json:"lsn"`
+	// MetadataLocation is empty if the log has stopped, since the table is now only mirrored.
+	MetadataLocation string `json:"metadata_location,omitempty"`
+	SnapshotID       int64  `json:"snapshot_id,omitempty"`
+}
+
+// Exists reports whether the entry names a mirror or a change log.
+func (e TableEntry) Exists() bool {
+	return e.MetadataLocation != "" || e.Changelog.MetadataLocation != ""
+}
+
+// held is a version of one lake table that a checkpoint names. It points into the entry.
+type held struct {
+	name       Name
+	location   *string
+	snapshotID *int64
+}
+
+// holds returns the mirror, and the change log if there is one.
+func (e *TableEntry) holds() []held {
+	all := []held{{e.Lake, &e.MetadataLocation, &e.SnapshotID}}
+	if log := &e.Changelog; log.Lake != (Name{}) {
+		all = append(all, held{log.Lake, &log.MetadataLocation, &log.SnapshotID})
+	}
+	return all
 }
 
 func decodeCheckpoint(data []byte, sequence uint64) (*Checkpoint, error) {

@@ -20,10 +20,12 @@ type cut struct {
 func (c *cuts) saw(slot string, checkpoint *Checkpoint) {
 	latest := cut{checkpoint.Time, make(map[Name]TableEntry, len(checkpoint.Tables))}
 	for _, e := range checkpoint.Tables {
-		if e.MetadataLocation == "" && latest.tables[e.Lake].MetadataLocation != "" {
-			continue // two source tables can have had one name
+		for _, h := range e.holds() {
+			// Two source tables can have had one name.
+			if *h.location != "" || latest.tables[h.name].MetadataLocation == "" {
+				latest.tables[h.name] = TableEntry{MetadataLocation: *h.location, SnapshotID: *h.snapshotID}
+			}
 		}
-		latest.tables[e.Lake] = TableEntry{MetadataLocation: e.MetadataLocation, SnapshotID: e.SnapshotID}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -46,7 +46,7 @@ func TestFiveThousandRoundsStayFlat(t *testing.T) {
 		cut, err := r.checkpoints.At(t.Context(), h.time)
 		require.NoError(t, err)
 		require.Equal(t, h.sequence, cut.Sequence)
-		require.True(t, r.table.resolve(&cut.Tables[0]), "thinning took the snapshot of checkpoint %d", h.sequence)
+		require.True(t, r.table.resolve(cut.Tables[0].holds()[0]), "thinning took the snapshot of checkpoint %d", h.sequence)
 	}
 	log := r.table.metadata.SnapshotLog
 	require.GreaterOrEqual(t, len(log), recentSnapshots)

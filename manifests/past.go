@@ -118,19 +118,25 @@ func (c *Checkpoints) remove(ctx context.Context, sequence uint64) error {
 func (l *Lake) Resolve(ctx context.Context, cut *Checkpoint) (*Checkpoint, error) {
 	resolved := *cut
 	resolved.Tables = slices.Clone(cut.Tables)
-	var entries []*TableEntry
+	type version struct {
+		*TableEntry
+		held
+	}
+	var versions []version
 	for i := range resolved.Tables {
-		if resolved.Tables[i].MetadataLocation != "" {
-			entries = append(entries, &resolved.Tables[i])
+		for _, h := range resolved.Tables[i].holds() {
+			if *h.location != "" {
+				versions = append(versions, version{&resolved.Tables[i], h})
+			}
 		}
 	}
-	err := inParallel(ctx, entries, func(ctx context.Context, e *TableEntry) error {
-		t, err := l.WithoutRegistering().Table(ctx, e.Lake, "")
-		if err != nil || t.resolve(e) {
+	err := inParallel(ctx, versions, func(ctx context.Context, e version) error {
+		t, err := l.WithoutRegistering().Table(ctx, e.name, "")
+		if err != nil || t.resolve(e.held) {
 			return err
 		}
 		if e.LSN != cut.LSN {
-			e.MetadataLocation, e.SnapshotID = "", 0
+			*e.location, *e.snapshotID = "", 0
 			return nil
 		}
 		return fault.Operator.Errorf("the cut of %s can no longer be read, since table %s.%s has lost its snapshot to "+
@@ -143,16 +149,16 @@ func (l *Lake) Resolve(ctx context.Context, cut *Checkpoint) (*Checkpoint, error
 	return &resolved, nil
 }
 
-func (t *Table) resolve(e *TableEntry) bool {
-	if e.MetadataLocation == t.Location() {
-		e.SnapshotID = t.SnapshotID()
+func (t *Table) resolve(h held) bool {
+	if *h.location == t.Location() {
+		*h.snapshotID = t.SnapshotID()
 		return true
 	}
-	logged := func(v metadataLogEntry) bool { return v.File == e.MetadataLocation }
+	logged := func(v metadataLogEntry) bool { return v.File == *h.location }
 	if !slices.ContainsFunc(t.metadata.MetadataLog, logged) {
-		e.MetadataLocation = t.Location()
+		*h.location = t.Location()
 	}
-	return t.metadata.snapshotByID(e.SnapshotID) != nil
+	return t.metadata.snapshotByID(*h.snapshotID) != nil
 }
 
 // inParallel calls do for each item, a few at a time, until one fails.

@@ -7,6 +7,8 @@ type Policy struct {
 	Retain     time.Duration `json:"retain_ns,omitempty"`
 	Grace      time.Duration `json:"grace_ns,omitempty"`
 	PurgeAfter time.Duration `json:"purge_after_ns,omitempty"`
+	// ChangelogRetain is zero if changes are kept for ever.
+	ChangelogRetain time.Duration `json:"changelog_retain_ns,omitempty"`
 	// Purges is set if any run was given a limit, and so cares about what escapes it.
 	Purges        bool   `json:"purges,omitempty"`
 	FormatVersion int    `json:"format_version,omitempty"`

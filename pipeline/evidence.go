@@ -62,8 +62,8 @@ func (e *evidence) noteTruncation(xid wal.XID) { e.truncations[xid] = true }
 // noteChanges takes a batch in the layout of version, which the catalog had by position known.
 func (e *evidence) noteChanges(changes schema.Changes, version schema.Version, known wal.LSN) {
 	// A TRUNCATE ends a batch, so a row of its transaction can only begin the next.
-	if e.truncations[changes.XIDs[0]] {
-		e.truncations[changes.XIDs[0]] = false
+	if first := changes.Stamps[0].XID; e.truncations[first] {
+		e.truncations[first] = false
 	}
 	for i, column := range version.Shape.Columns {
 		switch values := changes.Rows.Column(i); {
@@ -88,8 +88,8 @@ func (e *evidence) noteLabels(changes schema.Changes, column int, attribute int1
 		values = list.ListValues()
 	}
 	texts, _ := values.(*array.String)
-	for row, xid := range changes.XIDs {
-		start, end := int64(row), int64(row+1)
+	for row, stamp := range changes.Stamps {
+		xid, start, end := stamp.XID, int64(row), int64(row+1)
 		if isList {
 			start, end = list.ValueOffsets(row)
 		}

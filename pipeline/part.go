@@ -140,7 +140,7 @@ func (p *part) Changes(changes schema.Changes, size int) {
 }
 
 // Truncate implements ingest.Destination.
-func (p *part) Truncate(commit wal.Commit) {
+func (p *part) Truncate(commit *ingest.Truncation, _ int64) {
 	p.noteTruncation(commit.XID)
 	p.session.enqueue(p.table, 0, func(ctx context.Context) error {
 		if p.table.changed, p.table.moved = true, true; p.copy != nil {

@@ -14,11 +14,19 @@ const (
 	Insert Op = iota
 	// Update replaces a row: the one that a Before just ahead of it names, or else the one with its own key.
 	Update
-	// Before holds the old key of the Update that follows it in the same batch. Its other columns are null.
+	// Before holds the old key of the Update that follows it in the same batch.
 	Before
-	// Delete removes one row with this key. Its other columns are null.
+	// Delete removes one row with this key. For a change log, it and Before have the old row's other values too, if the
+	// server sent them.
 	Delete
 )
+
+// Stamp is where a change came from, beside its commit LSN.
+type Stamp struct {
+	XID  wal.XID
+	Seq  int64 // its place in the transaction, among the changes of all tables
+	Time int64 // of the commit, in microseconds since 1970
+}
 
 // Cell is one value of a record batch.
 type Cell struct{ Row, Column int }
@@ -26,9 +34,9 @@ type Cell struct{ Row, Column int }
 // Changes is a run of committed changes to one table or partition, in commit order. It may begin and end inside a
 // transaction. For a table without a key, all of the source columns are the key.
 type Changes struct {
-	Rows arrow.RecordBatch
-	Ops  []Op      // one for each row
-	XIDs []wal.XID // one for each row, as they come from the stream; a stage does not keep them
+	Rows   arrow.RecordBatch
+	Ops    []Op    // one for each row
+	Stamps []Stamp // one for each row
 	// Unchanged lists, by row and then column, the large values that the server left out of an Update because they
 	// stayed the same. They are null in Rows, and never part of the key.
 	Unchanged []Cell

@@ -40,11 +40,16 @@ func (v *columnView) formatList(t Type, i int) string {
 		text := v.element.format(t.element(), e)
 		ambiguous := text == "" || strings.EqualFold(text, "NULL") && !v.element.isNull(e)
 		if ambiguous || strings.ContainsAny(text, "{}\"\\ \t\n\r\v\f"+delimiter) {
-			text = `"` + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`) + `"`
+			text = QuoteElement(text)
 		}
 		elements = append(elements, text)
 	}
 	return "{" + strings.Join(elements, delimiter) + "}"
+}
+
+// QuoteElement returns text as an element of an array in PostgreSQL's text.
+func QuoteElement(text string) string {
+	return `"` + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`) + `"`
 }
 
 func formatBytes(t Type, value []byte) string {

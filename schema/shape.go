@@ -20,6 +20,8 @@ type Shape struct {
 	Identity    []int16          `json:"identity,omitempty"`
 	Arrangement Arrangement      `json:"arrangement,omitzero"`
 	Comments    map[int16]string `json:"comments,omitempty"`
+	// Mode is empty for a mirror alone.
+	Mode Mode `json:"mode,omitempty"`
 }
 
 // Attribute is a column of a table, or of the root of a partitioned one.
@@ -125,12 +127,19 @@ type Version struct {
 	Layout Layout `json:"layout"`
 	// LastFieldID is the highest id that the table has ever used. None is used twice.
 	LastFieldID int `json:"last_field_id"`
+	// Log is set once the table has had a change log.
+	Log *LogFields `json:"log,omitempty"`
+	// Switches counts the changes of mode. Of a mirror and a log, the one with fewer was left behind.
+	Switches int `json:"switches,omitempty"`
 }
 
 // Next gives the columns of shape their fields. A column keeps its id for as long as it is the same column of the
 // same table and Iceberg can read its old values as the new type.
 func (v Version) Next(shape *Shape) Version {
 	next := Version{Shape: shape, LastFieldID: max(v.LastFieldID, FirstFieldID-1), Layout: Layout{}}
+	if next.Log, next.Switches = v.nextLog(shape), v.Switches; v.Shape != nil && v.Shape.Mode != shape.Mode {
+		next.Switches++
+	}
 	for _, column := range shape.Columns {
 		field := Field{Name: column.Field, Type: column.Type}
 		if v.Shape != nil && v.Shape.OID == shape.OID {
@@ -139,15 +148,20 @@ func (v Version) Next(shape *Shape) Version {
 			}
 		}
 		if field.ID == 0 {
-			field.ID = next.LastFieldID + 1
-			next.LastFieldID = field.ID
-			if field.Type.IsList() {
-				next.LastFieldID = field.ElementID()
-			}
+			field.ID = takeID(&next.LastFieldID, field.Type)
 		}
 		next.Layout = append(next.Layout, field)
 	}
 	return next
+}
+
+// takeID returns the id after last, and moves last past it and past that of a list's elements.
+func takeID(last *int, t Type) int {
+	field := Field{ID: *last + 1}
+	if *last = field.ID; t.IsList() {
+		*last = field.ElementID()
+	}
+	return field.ID
 }
 
 // Fills returns, by field id, the value that a part's rows have in the fields that old lacks. Null ones are left out.

@@ -77,7 +77,7 @@ func (p *Part) writeSurvivors(batch *collapsed) error {
 			}
 			p.writer.builder().CopyRows(rows, int(start), int(row)+1)
 		case batch.survives[row] && !batch.needsAncestor(row):
-			p.assemble(batch, rows, row, ancestorValues{})
+			batch.assemble(p.writer.builder(), rows, row, ancestorValues{})
 		default:
 			continue
 		}

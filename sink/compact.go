@@ -45,7 +45,7 @@ func (p *Part) PlanCompaction(e Effort) *Compaction {
 	files := slices.DeleteFunc(slices.Clone(p.files), func(f *dataFile) bool {
 		return f.private || f.privateDeletes || p.target.version3() && !f.committed && !f.holdsLineage
 	})
-	jobs := planner{p.target, e, p.sink.fileSize}.plan(files)
+	jobs := planner{p.target, e, p.sink.fileSize, p.fences}.plan(files)
 	if len(jobs) == 0 {
 		return nil
 	}

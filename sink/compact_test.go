@@ -83,7 +83,7 @@ func numbered(files []manifests.File) []manifests.File {
 
 func TestAppendsAreMergedALogarithmicNumberOfTimes(t *testing.T) {
 	const rounds, size = 20_000, 10 << 10
-	plan := planner{documents(), Routine, 32 << 20}.plan
+	plan := planner{documents(), Routine, 32 << 20, nil}.plan
 	var files []*dataFile
 	var written int64
 	for range rounds {

@@ -24,6 +24,9 @@ func (p *Part) Evolve(ctx context.Context, t Target, fills map[int]string) error
 		if err := p.flush(ctx); err != nil {
 			return err
 		}
+		if err := p.findNames(ctx, &change); err != nil {
+			return err
+		}
 		if newKeyCoder(t).definition() != p.coder.definition() {
 			if len(p.owed) > 0 {
 				return p.missing(len(p.owed), "still to be copied when the key changed")
@@ -83,6 +86,10 @@ type conversion struct {
 	fills     map[int][]byte
 	nameFreed bool // a field was dropped or renamed
 	widened   bool // a decimal's precision grew
+
+	// These are for a change log, whose column of unchanged values holds names.
+	names  map[string]string  // new by old
+	naming map[*dataFile]bool // the files in which it is not all null
 }
 
 func (p *Part) conversionTo(t Target, fills map[int]string) (conversion, error) {
@@ -93,7 +100,7 @@ func (p *Part) conversionTo(t Target, fills map[int]string) (conversion, error) 
 
 // newConversion takes fills by field id, and keeps them by new column.
 func newConversion(from, to schema.Layout, fills map[int]string) (conversion, error) {
-	c := conversion{fills: map[int][]byte{}}
+	c := conversion{fills: map[int][]byte{}, names: map[string]string{}}
 	for column, field := range to {
 		i := slices.IndexFunc(from, func(old schema.Field) bool { return old.ID == field.ID })
 		if i < 0 {
@@ -110,7 +117,7 @@ func newConversion(from, to schema.Layout, fills map[int]string) (conversion, er
 		}
 		c.widened = c.widened || from[i].Type != field.Type
 		c.sources, c.read = append(c.sources, len(c.read)), append(c.read, old)
-		c.nameFreed = c.nameFreed || old.Name != field.Name
+		c.nameFreed, c.names[old.Name] = c.nameFreed || old.Name != field.Name, field.Name
 	}
 	if len(c.fills) != len(fills) {
 		return c, fmt.Errorf("%d default values are for no added column", len(fills)-len(c.fills))
@@ -127,7 +134,7 @@ func (c conversion) keeps(id int) bool {
 // refuses a file whose decimal is narrower than the table's, and a partition value takes its type from its source.
 func (c conversion) touches(f *dataFile) bool {
 	orphaned := slices.ContainsFunc(f.Partition, func(v manifests.PartitionValue) bool { return !c.keeps(v.Source) })
-	return len(c.fills) > 0 || c.widened || orphaned || c.nameFreed && mayHaveExact(f.File)
+	return len(c.fills) > 0 || c.widened || orphaned || c.naming[f] || c.nameFreed && mayHaveExact(f.File)
 }
 
 // mayHaveExact reports whether schema.ExactField may hold a value. tarn leaves out its statistics if it holds none.
@@ -140,7 +147,11 @@ func (c conversion) write(w *Writer, record arrow.RecordBatch) error {
 	rows, out := schema.View(c.read, record), w.builder()
 	for row := range rows.Len() {
 		for column, source := range c.sources {
-			if source != none {
+			if source != none && c.naming != nil && c.read[source].Name == schema.UnchangedName {
+				if err := c.rename(out, column, record.Column(source), row); err != nil {
+					return err
+				}
+			} else if source != none {
 				out.Copy(column, rows, source, row)
 			} else if text, ok := c.fills[column]; !ok {
 				out.Null(column)

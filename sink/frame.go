@@ -20,7 +20,8 @@ import (
 )
 
 // frame is one step in a staged file. Its body is a zstd frame around an Arrow IPC stream of one batch: the rows, then
-// a column of operations and one that lists the unchanged columns. A frame without a body is a truncation.
+// a column of operations, one that lists the unchanged columns, and three for the stamps.
+// A frame without a body is a truncation.
 type frame struct {
 	first, last wal.LSN
 	body        []byte
@@ -37,6 +38,7 @@ type frameHeader struct {
 const (
 	skippableMagic  = 0x184D2A50
 	frameHeaderSize = 40
+	stagedColumns   = 5 // after those of the rows
 	// maxStagedBatch is far above any batch, and only keeps a forged size from being allocated.
 	maxStagedBatch = 8 << 30
 )
@@ -92,6 +94,10 @@ func encodeChanges(c schema.Changes) ([]byte, error) {
 		arrow.Field{Name: schema.ReservedPrefix + "op", Type: ops.Type()},
 		arrow.Field{Name: schema.ReservedPrefix + "unchanged", Type: unchanged.Type()})
 	columns := append(append([]arrow.Array(nil), c.Rows.Columns()...), ops.NewArray(), unchanged.NewArray())
+	for i, column := range encodeStamps(c.Stamps, len(c.Ops)) {
+		fields = append(fields, arrow.Field{Name: schema.ReservedPrefix + stampNames()[i], Type: column.DataType()})
+		columns = append(columns, column)
+	}
 	record := array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, c.Rows.NumRows())
 	defer record.Release()
 
@@ -127,8 +133,8 @@ func decodeChanges(decoder *zstd.Decoder, body []byte, want *arrow.Schema) (c sc
 		return c, err
 	}
 	count := want.NumFields()
-	if int(record.NumCols()) != count+2 {
-		return c, fmt.Errorf("it has %d columns instead of %d", record.NumCols(), count+2)
+	if int(record.NumCols()) != count+stagedColumns {
+		return c, fmt.Errorf("it has %d columns instead of %d", record.NumCols(), count+stagedColumns)
 	}
 	for i, field := range want.Fields() {
 		if got := record.Schema().Field(i); got.Name != field.Name || !arrow.TypeEqual(got.Type, field.Type) {
@@ -136,6 +142,9 @@ func decodeChanges(decoder *zstd.Decoder, body []byte, want *arrow.Schema) (c sc
 		}
 	}
 	if c.Ops, c.Unchanged, err = decodeOps(record.Column(count), record.Column(count+1)); err != nil {
+		return c, err
+	}
+	if c.Stamps, err = decodeStamps(record.Columns()[count+2:]); err != nil {
 		return c, err
 	}
 	c.Rows = array.NewRecordBatch(want, record.Columns()[:count], record.NumRows())
@@ -158,4 +167,33 @@ func decodeOps(opColumn, unchangedColumn arrow.Array) (ops []schema.Op, cells []
 		}
 	}
 	return ops, cells, nil
+}
+
+func stampNames() []string { return []string{"xid", "seq", "commit_time"} }
+
+func encodeStamps(stamps []schema.Stamp, rows int) (columns []arrow.Array) {
+	xids, seqs, times := make([]int64, rows), make([]int64, rows), make([]int64, rows)
+	for row, stamp := range stamps {
+		xids[row], seqs[row], times[row] = int64(stamp.XID), stamp.Seq, stamp.Time
+	}
+	for _, values := range [][]int64{xids, seqs, times} {
+		builder := array.NewInt64Builder(memory.DefaultAllocator)
+		builder.AppendValues(values, nil)
+		columns = append(columns, builder.NewArray())
+	}
+	return columns
+}
+
+func decodeStamps(columns []arrow.Array) ([]schema.Stamp, error) {
+	xids, hasXIDs := columns[0].(*array.Int64)
+	seqs, hasSeqs := columns[1].(*array.Int64)
+	times, hasTimes := columns[2].(*array.Int64)
+	if !hasXIDs || !hasSeqs || !hasTimes {
+		return nil, errors.New("it has no columns of stamps")
+	}
+	stamps := make([]schema.Stamp, xids.Len())
+	for row := range stamps {
+		stamps[row] = schema.Stamp{XID: wal.XID(xids.Value(row)), Seq: seqs.Value(row), Time: times.Value(row)}
+	}
+	return stamps, nil
 }

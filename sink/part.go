@@ -7,6 +7,7 @@ import (
 
 	"tarn/manifests"
 	"tarn/sink/keyindex"
+	"tarn/wal"
 )
 
 // smallQueue is a number of queued deletes that is not worth a search just to free their memory.
@@ -34,6 +35,7 @@ type Part struct {
 	abandoned []string         // files that were written and dropped without anyone hearing of them
 	era       int              // counts the changes that make a planned compaction useless
 	counts    manifests.Counts
+	fences    []wal.LSN
 
 	tolerant bool
 	owed     map[keyindex.Key]struct{}

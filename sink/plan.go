@@ -7,6 +7,7 @@ import (
 
 	"tarn/manifests"
 	"tarn/sink/datafile"
+	"tarn/wal"
 )
 
 // Effort is how much a compaction is to achieve.
@@ -61,6 +62,7 @@ type planner struct {
 	target   Target
 	effort   Effort
 	fileSize int64
+	fences   []wal.LSN
 }
 
 // plan returns the jobs of one unit of work: those of as many partitions as make about a file's worth.
@@ -73,7 +75,7 @@ func (p planner) plan(files []*dataFile) (jobs []job) {
 			rearranged.add(f, rearrangedFiles*p.fileSize)
 			continue
 		}
-		partition := partitionOf(f.File)
+		partition := p.partitionOf(f.File)
 		if byPartition[partition] == nil {
 			partitions = append(partitions, partition)
 		}
@@ -103,8 +105,11 @@ func (p planner) plan(files []*dataFile) (jobs []job) {
 // byWaiting puts first the file that has been in its Part longest, so that hot files cannot starve a cold one.
 func byWaiting(a, b *dataFile) int { return cmp.Compare(a.joined, b.joined) }
 
-func partitionOf(f manifests.File) string {
-	var text []byte
+// partitionOf is equal for files that may be merged.
+func (p planner) partitionOf(f manifests.File) string {
+	_, last := lsnRange(f)
+	fence, _ := slices.BinarySearch(p.fences, last+1)
+	text := fmt.Appendf(nil, "%d ", fence)
 	for _, v := range f.Partition {
 		text = fmt.Appendf(text, "%t%x ", v.Value == nil, v.Value)
 	}

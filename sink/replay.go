@@ -22,34 +22,47 @@ const replayReadBytes = 4 << 20
 // Replay applies the staged changes and truncations with from <= commit LSN < to. A zero to means no end. They must
 // have been staged with the Part's present layout.
 func (p *Part) Replay(ctx context.Context, staged []manifests.File, from, to wal.LSN) error {
-	if to == 0 {
-		to = math.MaxUint64
-	}
 	return p.do(ctx, func() error {
-		decoder, err := newFrameDecoder()
-		if err != nil {
-			return err
-		}
-		defer decoder.Close()
-		for _, file := range staged {
-			if err := (replay{p, decoder, file, from, to}).run(ctx); err != nil {
-				return err
-			}
-		}
-		return nil
+		apply := func(c schema.Changes) error { return p.apply(ctx, c) }
+		return p.sink.replay(ctx, replay{staged, p.target.Layout, from, to, apply, p.Truncate})
 	})
 }
 
-// replay is the replay of one file.
+// replay says which staged changes to give to whom.
 type replay struct {
-	part     *Part
-	decoder  *zstd.Decoder
-	file     manifests.File
+	staged   []manifests.File
+	layout   schema.Layout
 	from, to wal.LSN
+	apply    func(schema.Changes) error
+	truncate func()
 }
 
-func (r replay) run(ctx context.Context) error {
-	s := r.part.sink.store
+func (s *Sink) replay(ctx context.Context, r replay) error {
+	if r.to == 0 {
+		r.to = math.MaxUint64
+	}
+	decoder, err := newFrameDecoder()
+	if err != nil {
+		return err
+	}
+	defer decoder.Close()
+	for _, file := range r.staged {
+		if err := (fileReplay{r, s.store, decoder, file}).run(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type fileReplay struct {
+	replay
+	store   store.Store
+	decoder *zstd.Decoder
+	file    manifests.File
+}
+
+func (r fileReplay) run(ctx context.Context) error {
+	s := r.store
 	object := io.NewSectionReader(objectReader{ctx, s, r.file.Key}, 0, r.file.Size)
 	reader := bufio.NewReaderSize(object, int(min(r.file.Size, replayReadBytes)))
 	for left := r.file.Size; left > 0; {
@@ -64,9 +77,9 @@ func (r replay) run(ctx context.Context) error {
 			return nil
 		case f.last < r.from:
 		case len(f.body) == 0:
-			r.part.Truncate()
+			r.truncate()
 		default:
-			if err := r.apply(ctx, f); err != nil {
+			if err := r.give(f); err != nil {
 				return err
 			}
 		}
@@ -74,24 +87,28 @@ func (r replay) run(ctx context.Context) error {
 	return nil
 }
 
-func (r replay) apply(ctx context.Context, f frame) error {
-	layout := r.part.target.Layout
-	c, err := decodeChanges(r.decoder, f.body, layout.Arrow())
+func (r fileReplay) give(f frame) error {
+	c, err := decodeChanges(r.decoder, f.body, r.layout.Arrow())
 	if err != nil {
-		return datafile.Damaged(r.part.sink.store, r.file.Key, err)
+		return datafile.Damaged(r.store, r.file.Key, err)
 	}
 	defer c.Rows.Release()
-	rows := schema.View(layout, c.Rows)
+	rows := schema.View(r.layout, c.Rows)
 	start := sort.Search(rows.Len(), func(row int) bool { return rows.LSN(row) >= r.from })
 	end := max(start, sort.Search(rows.Len(), func(row int) bool { return rows.LSN(row) >= r.to }))
-	within := schema.Changes{Rows: c.Rows.NewSlice(int64(start), int64(end)), Ops: c.Ops[start:end]}
+	if start == end {
+		return nil
+	}
+	within := schema.Changes{
+		Rows: c.Rows.NewSlice(int64(start), int64(end)), Ops: c.Ops[start:end], Stamps: c.Stamps[start:end],
+	}
 	defer within.Rows.Release()
 	for _, cell := range c.Unchanged {
 		if cell.Row >= start && cell.Row < end {
 			within.Unchanged = append(within.Unchanged, schema.Cell{Row: cell.Row - start, Column: cell.Column})
 		}
 	}
-	return r.part.apply(ctx, within)
+	return r.apply(within)
 }
 
 type objectReader struct {

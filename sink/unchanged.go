@@ -57,32 +57,49 @@ func (p *Part) takeRows(ctx context.Context, wanted []keyindex.Entry) (heirs []h
 		heirs = append(heirs, heir{int32(entry.N), f, position})
 		return true, f.remove(position)
 	}
-	// Queued deletes go first, or a version that they have replaced would pass for the present one.
-	if err := p.resolveEnded(ctx); err != nil {
-		return nil, nil, err
-	}
-	if wanted, err = p.search(ctx, p.files, wanted, take); err != nil || len(wanted) == 0 {
-		return heirs, nil, err
-	}
-	fresh, err := p.endFile(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := p.resolveRest(ctx, fresh); err != nil {
-		return nil, nil, err
-	}
-	lost, err = p.search(ctx, fresh, wanted, take)
+	lost, err = p.offerRows(ctx, wanted, take)
 	return heirs, lost, err
 }
 
-// writeHeirs reads the ancestors in the order in which they are stored, and writes each heir as its values arrive.
+// offerRows offers the present version of each key, and returns the entries that have none.
+func (p *Part) offerRows(ctx context.Context, wanted []keyindex.Entry, take offer) (lost []keyindex.Entry, err error) {
+	// Queued deletes go first, or a version that they have replaced would pass for the present one.
+	if err := p.resolveEnded(ctx); err != nil {
+		return nil, err
+	}
+	if wanted, err = p.search(ctx, p.files, wanted, take); err != nil || len(wanted) == 0 {
+		return nil, err
+	}
+	fresh, err := p.endFile(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.resolveRest(ctx, fresh); err != nil {
+		return nil, err
+	}
+	return p.search(ctx, fresh, wanted, take)
+}
+
+// writeHeirs writes each heir as its values arrive.
 func (p *Part) writeHeirs(ctx context.Context, batch *collapsed, heirs []heir) error {
+	rows := schema.View(p.target.Layout, batch.Rows)
+	return p.readAncestors(ctx, batch, heirs, func(row int32, ancestor ancestorValues) error {
+		batch.assemble(p.writer.builder(), rows, row, ancestor)
+		return p.writer.encodeIfFull()
+	})
+}
+
+// bequest gives a row of a batch the values of its ancestor, which are valid until it returns.
+type bequest func(row int32, ancestor ancestorValues) error
+
+// readAncestors reads in the order in which the ancestors are stored. Heirs may share one.
+func (p *Part) readAncestors(ctx context.Context, batch *collapsed, heirs []heir, each bequest) error {
 	for len(heirs) > 0 {
 		end := 1
 		for end < len(heirs) && heirs[end].file == heirs[0].file {
 			end++
 		}
-		if err := p.writeHeirsOfFile(ctx, batch, heirs[:end]); err != nil {
+		if err := p.readAncestorsOfFile(ctx, batch, heirs[:end], each); err != nil {
 			return err
 		}
 		heirs = heirs[end:]
@@ -90,7 +107,7 @@ func (p *Part) writeHeirs(ctx context.Context, batch *collapsed, heirs []heir) e
 	return nil
 }
 
-func (p *Part) writeHeirsOfFile(ctx context.Context, batch *collapsed, heirs []heir) error {
+func (p *Part) readAncestorsOfFile(ctx context.Context, batch *collapsed, heirs []heir, each bequest) error {
 	file, err := p.sink.openData(ctx, heirs[0].file)
 	if err != nil {
 		return err
@@ -102,16 +119,15 @@ func (p *Part) writeHeirsOfFile(ctx context.Context, batch *collapsed, heirs []h
 	}
 	columns := inheritedColumns(batch, heirs)
 	selection := datafile.Selection{Layout: pick(p.target.Layout, columns), Rows: positions, SkipLSN: true}
-	rows := schema.View(p.target.Layout, batch.Rows)
 	return file.Read(ctx, selection, func(record arrow.RecordBatch) error {
 		ancestors := schema.View(selection.Layout, record)
-		for i, heir := range heirs[:ancestors.Len()] {
-			p.assemble(batch, rows, heir.row, ancestorValues{ancestors, columns, i})
-			if err := p.writer.encodeIfFull(); err != nil {
-				return err
+		for i := range ancestors.Len() {
+			for position := heirs[0].position; len(heirs) > 0 && heirs[0].position == position; heirs = heirs[1:] {
+				if err := each(heirs[0].row, ancestorValues{ancestors, columns, i}); err != nil {
+					return err
+				}
 			}
 		}
-		heirs = heirs[ancestors.Len():]
 		return nil
 	})
 }
@@ -136,11 +152,10 @@ type ancestorValues struct {
 	row     int
 }
 
-// assemble gives the Writer a row with its unchanged cells filled in.
-func (p *Part) assemble(batch *collapsed, rows *schema.Rows, row int32, ancestor ancestorValues) {
-	out := p.writer.builder()
-	cells, origins := batch.cells(row)
-	for column := range p.target.Layout {
+// assemble gives out a row of the batch with its unchanged cells filled in.
+func (b *collapsed) assemble(out *schema.Builder, rows *schema.Rows, row int32, ancestor ancestorValues) {
+	cells, origins := b.cells(row)
+	for column := range int(b.Rows.NumCols()) - 2 {
 		origin := row
 		if len(cells) > 0 && cells[0].Column == column {
 			origin, cells, origins = origins[0], cells[1:], origins[1:]

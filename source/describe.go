@@ -34,6 +34,7 @@ type unit struct {
 func describe(c *Catalog, s *Selector, guards *guardSet, root *relation, lakeNames map[Name]Name) Table {
 	d := &description{catalog: c, selector: s, guards: guards, root: root, settings: s.settingsOf(root.name())}
 	d.Name, d.Shape = root.name(), &schema.Shape{OID: root.OID, Comments: map[int16]string{}}
+	d.chooseMode()
 	d.nameInLake(lakeNames)
 	d.groupLeaves()
 	d.chooseColumns()
@@ -70,14 +71,35 @@ func (d *description) nameInLake(taken map[Name]Name) {
 			Fix:   "give it another namespace in the configuration file, or leave it out with --exclude",
 		})
 	}
-	if other, clash := taken[d.Lake]; clash {
-		d.refuse(Problem{
-			Cause: fmt.Sprintf("%s and %s would both be %s in the lake", other, d.Name, d.Lake),
-			Fix:   "give one of them another namespace in the configuration file, or leave it out with --exclude",
-		})
-		return
+	names := []Name{d.Lake}
+	if d.Shape.Mode.Logs() {
+		names = append(names, d.Lake.OfChangelog())
 	}
-	taken[d.Lake] = d.Name
+	for _, name := range names {
+		if other, clash := taken[name]; clash {
+			d.refuse(Problem{
+				Cause: fmt.Sprintf("%s and %s would both be %s in the lake", other, d.Name, name),
+				Fix:   "give one of them another namespace in the configuration file, or leave it out with --exclude",
+			})
+			return
+		}
+	}
+	for _, name := range names {
+		taken[name] = d.Name
+	}
+}
+
+// OfChangelog returns the name in the lake of the change log of the table that has this one there.
+func (n Name) OfChangelog() Name { return Name{n.Schema, n.Table + "__changes"} }
+
+func (d *description) chooseMode() {
+	mode := d.selector.Mode
+	for _, settings := range d.settings {
+		mode = cmp.Or(settings.Mode, mode)
+	}
+	if mode.Logs() {
+		d.Shape.Mode = mode
+	}
 }
 
 func (d *description) groupLeaves() {

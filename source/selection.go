@@ -15,7 +15,9 @@ type Selection struct {
 	Tables  []string `json:"tables,omitempty"` // patterns; none means every table
 	Exclude []string `json:"exclude,omitempty"`
 	// Athena makes strings of uuid and time, and folds names to lower case.
-	Athena   bool            `json:"athena,omitempty"`
+	Athena bool `json:"athena,omitempty"`
+	// Mode is for the tables whose settings give none. A pipeline takes an empty one for that of its last sync.
+	Mode     schema.Mode     `json:"mode,omitempty"`
 	Settings []TableSettings `json:"settings,omitempty"`
 }
 
@@ -24,6 +26,8 @@ type Selection struct {
 type TableSettings struct {
 	// Name is a pattern. The entry sets how the tables that match are mirrored; it does not select them.
 	Name string `json:"name" toml:"name"`
+	// Mode is "mirror", "changelog" or "both", in place of --mode.
+	Mode schema.Mode `json:"mode,omitempty" toml:"mode"`
 	// Columns takes only these columns. Later ones stay out.
 	Columns []string `json:"columns,omitempty" toml:"columns"`
 	// ExcludeColumns leaves these out. If one is renamed, the table is blocked rather than let it through.
@@ -59,12 +63,13 @@ type Selector struct {
 // Compile checks a selection.
 func (s Selection) Compile() (*Selector, error) {
 	selector := &Selector{Selection: s, patterns: map[string]Pattern{}}
-	var problems []error
+	problems := []error{checkMode(s.Mode)}
 	for _, text := range s.Patterns() {
 		pattern, err := ParsePattern(text)
 		selector.patterns[text], problems = pattern, append(problems, err)
 	}
 	for _, settings := range s.Settings {
+		problems = append(problems, checkMode(settings.Mode))
 		for _, text := range settings.Partition {
 			_, err := parsePartition(text)
 			problems = append(problems, err)
@@ -84,6 +89,13 @@ func (s Selection) Patterns() []string {
 		patterns = append(patterns, settings.Name)
 	}
 	return patterns
+}
+
+func checkMode(mode schema.Mode) error {
+	if mode != "" && mode != schema.Mirror && !mode.Logs() {
+		return fault.Usage.Errorf("%q is not a mode: write mirror, changelog or both", mode)
+	}
+	return nil
 }
 
 func parseDecimal(text string) (*schema.Type, error) {

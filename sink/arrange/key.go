@@ -51,6 +51,7 @@ func newKeyMaker(l schema.Layout, a schema.Arrangement) (*keyMaker, error) {
 	for _, f := range a.Sort {
 		fields = append(fields, schema.PartitionField{Source: f.Source, Transform: schema.Identity})
 	}
+	l = l.Stored()
 	for _, f := range fields {
 		column := slices.IndexFunc(l, func(field schema.Field) bool { return field.ID == f.Source })
 		if column < 0 {

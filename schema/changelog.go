@@ -1,0 +1,133 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Mode says what the lake keeps of a table. The zero value is Mirror.
+type Mode string
+
+// The modes.
+const (
+	Mirror    Mode = "mirror"
+	Changelog Mode = "changelog"
+	Both      Mode = "both"
+)
+
+// Mirrors reports whether the lake keeps the table's present rows.
+func (m Mode) Mirrors() bool { return m != Changelog }
+
+// Logs reports whether the lake keeps the table's changes.
+func (m Mode) Logs() bool { return m == Changelog || m == Both }
+
+// Field ids of a change log's own columns, and the first that is left for the source's.
+const (
+	OpFieldID = FirstFieldID + iota
+	SeqFieldID
+	XIDFieldID
+	CommitTimeFieldID
+	UnchangedFieldID
+	UnchangedElementID
+	firstLoggedFieldID
+)
+
+// UnchangedName is the name of the column that lists the values which a row of a change log lacks.
+const UnchangedName = ReservedPrefix + "unchanged"
+
+// logPartitionWidth is how much WAL one partition of a change log covers. Iceberg's widths are 32-bit.
+const logPartitionWidth = 1 << 30
+
+// LogArrangement is that of every change log.
+func LogArrangement() Arrangement {
+	return Arrangement{
+		Partition: []PartitionField{{Source: LSNFieldID, Transform: Truncate, Width: logPartitionWidth}},
+		Sort:      []SortField{{Source: LSNFieldID}, {Source: SeqFieldID}},
+	}
+}
+
+// LogColumns are a change log's own columns, which end its layout.
+func LogColumns() Layout {
+	return Layout{
+		{OpFieldID, ReservedPrefix + "op", Type{Kind: String}},
+		{SeqFieldID, ReservedPrefix + "seq", Type{Kind: Long}},
+		{XIDFieldID, ReservedPrefix + "xid", Type{Kind: Long}},
+		{CommitTimeFieldID, ReservedPrefix + "commit_time", Type{Kind: Timestamptz}},
+		{UnchangedFieldID, UnchangedName, Type{Kind: String, Delimiter: ','}},
+	}
+}
+
+// LogFields is how a change log numbers a table's columns. It has ids of its own, because its rows outlive a fresh
+// copy: a column goes on even in a table that replaces its own, and one whose type changes leaves its old values behind.
+type LogFields struct {
+	IDs         []int     `json:"ids"` // one for each field of the Version's Layout
+	Retired     []Retired `json:"retired,omitempty"`
+	LastFieldID int       `json:"last_field_id"`
+}
+
+// Retired holds the values that a column had before its type changed, for as long as that column exists.
+type Retired struct {
+	Field
+	Successor int `json:"successor"`
+}
+
+// LogLayout is the layout of the table's change log: the source's columns, the retired ones, then LogColumns.
+func (v Version) LogLayout() Layout {
+	layout := slices.Clone(v.Layout)
+	for i, id := range v.Log.IDs {
+		layout[i].ID = id
+	}
+	for _, retired := range v.Log.Retired {
+		layout = append(layout, retired.Field)
+	}
+	return append(layout, LogColumns()...)
+}
+
+// nextLog numbers the columns of shape. A log that has stopped keeps its numbering, for when it is taken up again.
+func (v Version) nextLog(shape *Shape) *LogFields {
+	if v.Log == nil && !shape.Mode.Logs() {
+		return nil
+	}
+	next := &LogFields{IDs: []int{}, LastFieldID: firstLoggedFieldID - 1}
+	if v.Log != nil {
+		next.LastFieldID = v.Log.LastFieldID
+	}
+	for _, column := range shape.Columns {
+		i := v.loggedAs(shape, column)
+		if i >= 0 && v.Layout[i].Type.widensTo(column.Type) {
+			next.IDs = append(next.IDs, v.Log.IDs[i])
+		} else {
+			next.IDs = append(next.IDs, takeID(&next.LastFieldID, column.Type))
+		}
+		if i >= 0 {
+			next.Retired = append(next.Retired, v.retiredBy(i, next.IDs[len(next.IDs)-1])...)
+		}
+	}
+	return next
+}
+
+// loggedAs returns the position of the column that the log has had for one of a later shape, or -1.
+func (v Version) loggedAs(shape *Shape, column Attribute) int {
+	switch {
+	case v.Log == nil:
+		return -1
+	case v.Shape.OID == shape.OID:
+		return v.Shape.Column(column.Number)
+	}
+	return slices.IndexFunc(v.Shape.Columns, func(old Attribute) bool { return old.Field == column.Field })
+}
+
+// retiredBy returns the retired fields of the column at position i, once it has the id successor.
+func (v Version) retiredBy(i, successor int) (fields []Retired) {
+	id := v.Log.IDs[i]
+	for _, retired := range v.Log.Retired {
+		if retired.Successor == id {
+			fields = append(fields, Retired{retired.Field, successor})
+		}
+	}
+	if id != successor {
+		name := fmt.Sprintf("%swas_%s_%d", ReservedPrefix, v.Layout[i].Name, id)
+		fields = append(fields, Retired{Field{id, name, v.Layout[i].Type}, successor})
+	}
+	return fields
+}
