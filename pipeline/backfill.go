@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/manifests"
 	"tarn/source"
 )
+
+const backfillReason = "a backfill was asked for"
 
 // Backfill copies the tables that the patterns match again, and returns when the new copies are live.
 func (p *Pipeline) Backfill(ctx context.Context, patterns []string) error {
@@ -21,18 +24,28 @@ func (p *Pipeline) Backfill(ctx context.Context, patterns []string) error {
 	return p.askToShare(ctx, &job{only: names, finite: true}, request{Backfill: names})
 }
 
-// tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
-func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
+// lastCheckpoint is for the commands that need a pipeline which has begun.
+func (p *Pipeline) lastCheckpoint(ctx context.Context) (*manifests.Checkpoint, error) {
 	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
 	if err == nil {
 		_, err = p.policyFor(checkpoint)
 	}
+	if err == nil && checkpoint == nil {
+		err = fault.Usage.Errorf(
+			"the lake has no pipeline of slot %s: check --lake and --slot, or run `tarn sync` first", p.config.Slot)
+	}
+	return checkpoint, err
+}
+
+func noSuchTable(pattern string) error {
+	return fault.Usage.Errorf("%q matches no table of this pipeline: `tarn status` lists them", pattern)
+}
+
+// tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
+func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
+	checkpoint, err := p.lastCheckpoint(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if checkpoint == nil {
-		return nil, fault.Usage.Errorf(
-			"the lake has no pipeline of slot %s: check --lake and --slot, or run `tarn sync` first", p.config.Slot)
 	}
 	all := []source.Name{}
 	for _, entry := range checkpoint.Tables {
@@ -51,7 +64,7 @@ func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]sou
 		}
 		matches := slices.DeleteFunc(slices.Clone(all), func(name source.Name) bool { return !pattern.Matches(name) })
 		if len(matches) == 0 {
-			return nil, fault.Usage.Errorf("%q matches no table of this pipeline: `tarn status` lists them", text)
+			return nil, noSuchTable(text)
 		}
 		names = append(names, matches...)
 	}
@@ -65,12 +78,25 @@ func (t *table) isSharedAs(name string) bool {
 
 // backfill starts the copies. Those that are under way as part of the same shared copy go on, as its retry wants.
 func (s *session) backfill(names []source.Name, share string) error {
-	var tables []*table
+	var asked, logged, tables []*table
 	for _, name := range names {
 		if t := s.tables[name]; t != nil && t.want != nil && t.want.Problems == nil && !t.isSharedAs(share) {
-			s.setAside(t, Waiting, "a backfill was asked for")
-			tables = append(tables, t)
+			if asked = append(asked, t); t.want.Shape.Mode.Logs() && t.isLive() {
+				logged = append(logged, t)
+			}
 		}
+	}
+	if err := s.touch(logged...); err != nil {
+		return err
+	}
+	for _, t := range asked {
+		// Setting it aside would cost its log the changes up to the snapshot.
+		if t.log.follows() && !t.failed() {
+			t.backfill = !t.isBeingRead()
+			continue
+		}
+		s.setAside(t, Waiting, backfillReason)
+		tables = append(tables, t)
 	}
 	starting := s.starting
 	s.starting = false // what a crash left ahead is not what was asked for
@@ -82,4 +108,24 @@ func (s *session) backfill(names []source.Name, share string) error {
 		}
 	}
 	return err
+}
+
+// isBeingRead reports whether all of the table's rows are on their way from the source already.
+func (t *table) isBeingRead() bool {
+	for _, p := range t.parts {
+		if p.copy == nil || p.copy.rows != nil || !p.copy.owesRows {
+			return false
+		}
+	}
+	return len(t.parts) > 0
+}
+
+// startBackfill runs on the queue, just after the table was published with its log.
+func (s *session) startBackfill(t *table) {
+	t.backfill = false
+	s.sink.ForgetIndexes(t.entry.Lake.Folder())
+	for _, p := range t.parts {
+		s.copyCarrying(p, backfillReason)
+		p.copy.oldRows = t.mirrors()
+	}
 }

@@ -72,6 +72,9 @@ func (l *leader) begin(ctx context.Context, look *look) error {
 		return err
 	}
 	next := l.withEveryTableWaiting("the publication was replaced")
+	if next.Offset, err = l.offsetFor(ctx, look, l.first.LSN); err != nil {
+		return err
+	}
 	next.LastCommit.LSN, next.Policy = l.first.LSN, l.policy
 	next.LSN, next.Epoch, next.Settings = l.first.LSN, newID(), look.settings
 	next.SystemID, next.Database, next.Timeline = l.identity.SystemID, l.identity.Database, l.identity.Timeline
@@ -94,13 +97,14 @@ func (l *leader) withEveryTableWaiting(reason string) *manifests.Checkpoint {
 		return &manifests.Checkpoint{}
 	}
 	next := *l.checkpoint
+	next.Passed, next.Offset = passed(l.checkpoint), 0
 	next.LSN, next.Tag, next.LastCommit, next.Tables = 0, "", wal.Commit{}, slices.Clone(next.Tables)
 	for i, entry := range next.Tables {
 		if entry.State != Gone && l.checkpoint.LSN != 0 {
 			next.Tables[i] = manifests.TableEntry{
 				Schema: entry.Schema, Table: entry.Table, Lake: entry.Lake, LSN: entry.LSN,
 				MetadataLocation: entry.MetadataLocation, SnapshotID: entry.SnapshotID, State: Waiting, Reason: reason,
-				Rows: entry.Rows, FrozenAt: currentAt(l.checkpoint, entry),
+				Rows: entry.Rows, FrozenAt: currentAt(l.checkpoint, entry), Changelog: entry.Changelog,
 			}
 		}
 	}

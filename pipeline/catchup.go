@@ -29,10 +29,14 @@ func (s *session) advanceCopy(ctx context.Context, p *part, target sink.Target, 
 	c := p.copy
 	files, err := c.stage.Flush(ctx)
 	// At the snapshot's very position, all that the snapshot lacks is still to come.
-	if c.staged = append(c.staged, files...); err != nil || c.phase != readAll || position < c.snapshot {
+	if c.staged = append(c.staged, files...); err != nil || c.phase != readAll || position < c.snapshot ||
+		c.owesRows && p.table.log.awaitsRestatement() {
 		return err
 	}
-	replay := replay{pieces: c.pieces, snapshot: c.snapshot, staged: c.staged[c.replayed:]}
+	replay := replay{pieces: c.pieces, snapshot: c.snapshot, staged: c.staged[c.replayed:], offset: s.offset}
+	if replay.log, err = s.planLogReplay(ctx, p); err != nil {
+		return err
+	}
 	rows := c.rows
 	if rows == nil {
 		rows = s.sink.OpenPart(target, replay.filesAt(replay.snapshots()[0]))
@@ -40,13 +44,20 @@ func (s *session) advanceCopy(ctx context.Context, p *part, target sink.Target, 
 		replay.pieces = nil
 	}
 	c.rows, c.replayed = nil, len(c.staged)
-	if sizeOf(replay.staged) > s.config.Scale.size(inlineReplayBytes) {
+	size := sizeOf(replay.staged)
+	if replay.log != nil && replay.log.owesRows {
+		size += rows.Size()
+	}
+	if size > s.config.Scale.size(inlineReplayBytes) {
 		s.inBackground(p, rows, func(ctx context.Context) error { return replay.onto(ctx, rows) })
 		return nil
 	}
-	p.endCopy()
 	p.rows = rows
-	return replay.onto(ctx, rows)
+	defer p.endCopy()
+	if err := replay.onto(ctx, rows); err != nil || replay.log == nil {
+		return err
+	}
+	return p.table.log.take(ctx, c.log)
 }
 
 // inBackground works on a part's rows beside the rounds. What is staged meanwhile is left for the next catch-up.
@@ -54,7 +65,11 @@ func (s *session) inBackground(p *part, rows *sink.Part, work func(context.Conte
 	c := p.copy
 	c.phase = replaying
 	s.background.Go(func() {
-		err := work(c.ctx)
+		err := s.catchUps.Acquire(c.ctx, 1)
+		if err == nil {
+			err = work(c.ctx)
+			s.catchUps.Release(1)
+		}
 		s.post(func() {
 			if c.ctx.Err() != nil {
 				rows.Close()
@@ -75,6 +90,8 @@ type replay struct {
 	pieces   []piece
 	snapshot wal.LSN // the last, which may have found nothing left to read
 	staged   []manifests.File
+	offset   wal.LSN // of the staged rows' LSNs
+	log      *logReplay
 }
 
 func (r replay) snapshots() []wal.LSN {
@@ -104,34 +121,39 @@ func (r replay) onto(ctx context.Context, rows *sink.Part) error {
 		rows.Tolerate()
 	}
 	for i, next := range snapshots[1:] {
-		if err := rows.Replay(ctx, r.staged, snapshots[i], next); err != nil {
+		if err := rows.Replay(ctx, r.staged, snapshots[i]+r.offset, next+r.offset); err != nil {
 			return err
 		}
 		if err := rows.Merge(ctx, r.filesAt(next), next == r.snapshot); err != nil {
 			return err
 		}
 	}
-	return rows.Replay(ctx, r.staged, r.snapshot, 0)
+	if r.log != nil {
+		return r.log.onto(ctx, rows, r.staged, r.snapshot+r.offset)
+	}
+	return rows.Replay(ctx, r.staged, r.snapshot+r.offset, 0)
 }
 
 // relayout moves a part's files to a new layout, from the lake alone. That may mean writing them all again.
-func (s *session) relayout(t *table, p *part, target sink.Target, fills map[int]string) error {
-	return s.workOn(s.ctx, t, func(ctx context.Context) error {
-		rewrites, err := p.rows.Rewrites(ctx, target, fills)
-		if err != nil {
-			return err
-		}
-		if sizeOf(rewrites) <= s.config.Scale.size(inlineRewriteBytes) || s.job.inline {
-			return p.rows.Evolve(ctx, target, fills)
-		}
-		rows := p.rows
-		p.rows = nil
-		s.buffered.forget(p)
-		s.stageFor(p, newID())
-		t.entry.State, t.entry.Reason = CatchingUp, "its files are being rewritten for a schema change"
-		s.log.Info("rewriting files from the lake for a schema change", "table", t.name.String(), "files", len(rewrites))
-		s.hurry(0)
-		s.inBackground(p, rows, func(ctx context.Context) error { return rows.Evolve(ctx, target, fills) })
+func (s *session) relayout(ctx context.Context, p *part, target sink.Target, fills map[int]string) error {
+	t := p.table
+	if p.rows == nil {
 		return nil
-	})
+	}
+	rewrites, err := p.rows.Rewrites(ctx, target, fills)
+	if err != nil {
+		return err
+	}
+	if sizeOf(rewrites) <= s.config.Scale.size(inlineRewriteBytes) || s.job.inline {
+		return p.rows.Evolve(ctx, target, fills)
+	}
+	rows := p.rows
+	p.rows = nil
+	s.buffered.forget(rows)
+	s.stageCarrying(p)
+	t.entry.State, t.entry.Reason = CatchingUp, "its files are being rewritten for a schema change"
+	s.log.Info("rewriting files from the lake for a schema change", "table", t.name.String(), "files", len(rewrites))
+	s.hurry(0)
+	s.inBackground(p, rows, func(ctx context.Context) error { return rows.Evolve(ctx, target, fills) })
+	return nil
 }

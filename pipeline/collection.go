@@ -15,12 +15,20 @@ func (r *rounds) collect(t *table) {
 		t.settledAt = time.Now()
 	}
 	t.collected = true
-	iceberg, before, location, grace := t.iceberg.Clone(), t.settledAt, t.entry.MetadataLocation, r.schedule.grace
+	icebergs, before, locations, grace := t.icebergs(), t.settledAt, locationsOf(t.entry), r.schedule.grace
+	for i, iceberg := range icebergs {
+		icebergs[i] = iceberg.Clone()
+	}
 	var removed int
 	var again time.Time
-	r.chore(func(ctx context.Context) (err error) {
-		removed, again, err = iceberg.Collect(ctx, grace, before)
-		return err
+	r.chore(func(ctx context.Context) error {
+		for _, iceberg := range icebergs {
+			files, next, err := iceberg.Collect(ctx, grace, before)
+			if removed, again = removed+files, sooner(again, next); err != nil {
+				return err
+			}
+		}
+		return nil
 	}, func(err error) {
 		if err != nil {
 			r.log.Warn("removing old files failed, and is put off", "table", t.name.String(), "error", err)
@@ -28,7 +36,7 @@ func (r *rounds) collect(t *table) {
 		} else if removed > 0 {
 			r.log.Info("removed old files", "table", t.name.String(), "files", removed)
 		}
-		if t.entry.MetadataLocation != location { // a commit meanwhile may have freed more
+		if locationsOf(t.entry) != locations { // a commit meanwhile may have freed more
 			again = sooner(again, r.clock.after(grace))
 		}
 		// However long it took, a compaction gets the next turn.

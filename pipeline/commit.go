@@ -11,9 +11,7 @@ import (
 
 	"tarn/ingest"
 	"tarn/manifests"
-	"tarn/sink"
 	"tarn/source"
-	"tarn/wal"
 )
 
 // endRound queues the commit of all that has been decoded. The stream must be at a boundary that is not below hold,
@@ -21,7 +19,7 @@ import (
 func (r *rounds) endRound() {
 	position, last := r.stream.Position(), r.stream.Last()
 	r.noteRound(position, r.stream.Routed())
-	r.stale, r.hurryAt = false, ingest.Never
+	r.stale, r.hurryAt, r.roundStart = false, ingest.Never, position
 	tables := slices.SortedFunc(maps.Values(r.tables), func(a, b *table) int { return a.name.Compare(b.name) })
 	for _, t := range tables {
 		for _, p := range t.parts {
@@ -65,7 +63,7 @@ func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables 
 	r.buffered.reset()
 	next.Tables = make([]manifests.TableEntry, len(tables))
 	for i, t := range tables {
-		if next.Tables[i] = t.checkpointEntry(next.LSN); t.failure != nil {
+		if next.Tables[i] = t.checkpointEntry(next); Underway(next.Tables[i].State) {
 			next.Tag = ""
 		}
 	}
@@ -98,77 +96,7 @@ func sameCut(a, b *manifests.Checkpoint) bool {
 		slices.EqualFunc(a.Tables, b.Tables, func(x, y manifests.TableEntry) bool { return reflect.DeepEqual(x, y) })
 }
 
-// commitTable publishes a table that is complete, and saves the work of one that is not.
-func (s *session) commitTable(ctx context.Context, t *table, cut *manifests.Checkpoint) (err error) {
-	began := time.Now()
-	var ready []*sink.Part
-	for i := range t.version.Shape.Parts {
-		shape := &t.version.Shape.Parts[i]
-		p := t.parts[shape.OID]
-		if p.copy != nil {
-			if err := s.advanceCopy(ctx, p, t.target(shape), cut.LSN); err != nil {
-				return err
-			}
-		}
-		if p.copy == nil {
-			ready = append(ready, p.rows)
-		}
-	}
-	files, err := s.sink.Flush(ctx, ready)
-	if err != nil {
-		return err
-	}
-	rows := s.job.tally.add(t, ready, cut.LSN)
-	if !t.complete() {
-		t.entry.Rows = rows
-		t.entry.Work, err = t.saveWork(ctx, files)
-		return err
-	}
-	before := t.iceberg.Location()
-	if err := s.publish(ctx, t, files, cut); err != nil {
-		return err
-	}
-	s.scheduleUpkeep(t, began, t.iceberg.Location() != before)
-	if t.entry.State != Live {
-		s.log.Info("table is live", "table", t.name.String(), "lsn", cut.LSN)
-	}
-	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Shape, t.entry.Rows = Live, "", nil, t.digest, rows
-	t.changed, t.moved, t.cause = false, false, nil
-	s.job.strikes.add(t.name, 0)
-	return nil
-}
-
-func (s *session) publish(ctx context.Context, t *table, files []manifests.File, cut *manifests.Checkpoint) error {
-	// With the same rows it goes on stating the same position, so that a commit with nothing to say writes nothing.
-	if t.moved {
-		t.entry.Published = cut.LSN
-	}
-	v := t.version
-	err := t.iceberg.Commit(ctx, manifests.Commit{
-		Layout: v.Layout, Identifiers: v.Identifiers(), Comments: v.Comments(), Arrangement: v.Arrangement(),
-		FormatVersion: t.format, Files: files, Replace: !t.moved, LSN: t.entry.Published, Tag: cut.Tag,
-		Properties: published{s.config.Slot, s.epoch, t.entry.Published, v}.properties(), Retain: s.schedule.retain,
-	})
-	if err == nil {
-		files, err = t.iceberg.Files(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	t.entry.MetadataLocation, t.entry.SnapshotID = t.iceberg.Location(), t.iceberg.SnapshotID()
-	t.entry.Bytes, t.entry.Tags = sizeOf(files), nil
-	if tags := t.iceberg.Tags(); len(tags) > 0 {
-		t.entry.Tags = tags
-	}
-	byPart := t.byPart(files)
-	for oid, p := range t.parts {
-		p.rows.Committed(byPart[oid])
-		p.read = read{}
-	}
-	return nil
-}
-
-func (t *table) checkpointEntry(position wal.LSN) manifests.TableEntry {
+func (t *table) checkpointEntry(cut *manifests.Checkpoint) manifests.TableEntry {
 	if !Underway(t.state()) {
 		t.entry.Sharing = manifests.Sharing{}
 	}
@@ -179,7 +107,10 @@ func (t *table) checkpointEntry(position wal.LSN) manifests.TableEntry {
 		// The loop has yet to decide whether it is blocked, but from here on it lacks changes.
 		entry.State, entry.Reason, entry.Work, entry.Progress = Waiting, t.failure.Error(), nil, nil
 	case entry.State == Live:
-		entry.LSN, t.entry.LSN = position, position
+		if t.entry.LSN = cut.LSN; entry.Changelog.MetadataLocation != "" {
+			t.entry.Changelog.LSN = cut.LSN + cut.Offset
+		}
+		entry.LSN, entry.Changelog = t.entry.LSN, t.entry.Changelog
 	}
 	return entry
 }

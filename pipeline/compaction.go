@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"tarn/sink"
@@ -29,13 +30,13 @@ func (r *rounds) compact(t *table) {
 		r.compactThoroughly(t, justCommitted)
 		return
 	}
-	switch p, plan := t.planCompaction(sink.Routine); {
+	switch rows, plan := t.planCompaction(sink.Routine); {
 	case plan == nil:
 		t.compactAt(time.Time{})
 	case r.job.finite && plan.Bytes() > largeCompaction && !r.clock.isDue(u.CompactAt):
 		t.compactAt(sooner(u.CompactAt, r.clock.after(largeCompactionDelay)))
 	default:
-		r.runCompaction(p, plan)
+		r.runCompaction(t, rows, plan)
 	}
 }
 
@@ -43,10 +44,10 @@ func (r *rounds) compactThoroughly(t *table, justCommitted bool) {
 	if t.thoroughBudget == 0 {
 		t.thoroughBudget, t.thoroughBytes = thoroughPasses*t.entry.Bytes, 0
 	}
-	switch p, plan := t.planCompaction(sink.Thorough); {
+	switch rows, plan := t.planCompaction(sink.Thorough); {
 	case plan != nil && t.thoroughBytes <= t.thoroughBudget:
 		t.thoroughBytes += plan.Bytes()
-		r.runCompaction(p, plan)
+		r.runCompaction(t, rows, plan)
 		return
 	case plan == nil && t.changed && !justCommitted: // a plan passes over some of what is not committed
 	default:
@@ -62,20 +63,32 @@ func (t *table) compactAt(at time.Time) {
 	}
 }
 
-func (t *table) planCompaction(effort sink.Effort) (*part, *sink.Compaction) {
+// compactable returns the sets of files that the table has open.
+func (t *table) compactable() (all []*sink.Part) {
 	for _, p := range t.parts {
-		if plan := p.rows.PlanCompaction(effort); plan != nil {
-			return p, plan
+		if p.rows != nil {
+			all = append(all, p.rows)
+		}
+	}
+	if t.log.writes() && t.log.files != nil {
+		all = append(all, t.log.files)
+	}
+	return all
+}
+
+func (t *table) planCompaction(effort sink.Effort) (*sink.Part, *sink.Compaction) {
+	for _, rows := range t.compactable() {
+		if plan := rows.PlanCompaction(effort); plan != nil {
+			return rows, plan
 		}
 	}
 	return nil, nil
 }
 
-func (r *rounds) runCompaction(p *part, plan *sink.Compaction) {
-	t := p.table
+func (r *rounds) runCompaction(t *table, rows *sink.Part, plan *sink.Compaction) {
 	t.entry.Upkeep.CompactAt = r.clock.now() // for the next process, should this one end first
 	r.chore(plan.Run, func(err error) {
-		if t.parts[p.oid] != p || p.rows == nil {
+		if !slices.Contains(t.compactable(), rows) {
 			return // the part was replaced meanwhile
 		}
 		if err != nil {
@@ -84,9 +97,7 @@ func (r *rounds) runCompaction(p *part, plan *sink.Compaction) {
 			t.compactAt(r.clock.after(choreRetry))
 			return
 		}
-		if err := r.workOn(r.ctx, t, func(ctx context.Context) error { return p.rows.Adopt(ctx, plan) }); err != nil {
-			r.abort(err)
-		}
+		r.workNow(t, func(ctx context.Context) error { return rows.Adopt(ctx, plan) })
 		r.log.Debug("compacted", "table", t.name.String(), "bytes", plan.Bytes())
 		t.changed, t.adopted, t.review, r.stale = true, true, true, true
 	})

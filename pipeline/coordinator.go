@@ -91,7 +91,9 @@ func (c *coordinator) coordinate(ctx context.Context, snap *snapshot.Snapshot, r
 
 // divide makes the plan.
 func (c *coordinator) divide(ctx context.Context, loan snapshot.Loan, reads []*partRead) (encoded []byte) {
-	c.plan = plan{Format: planFormat, Share: c.sharing.Name, Snapshot: loan, FileSize: c.config.TargetFileSize}
+	c.plan = plan{
+		Format: planFormat, Share: c.sharing.Name, Snapshot: loan, FileSize: c.config.TargetFileSize, Offset: c.offset,
+	}
 	tables := map[source.Name]int{}
 	for i, division := range c.snap.Divide(ctx, jobsOf(reads)) {
 		part := &sharedPart{read: reads[i], missing: len(division.Tasks)}

@@ -44,6 +44,8 @@ type partCopy struct {
 	// rows is what has been put together so far, with the first replayed of the staged files.
 	rows     *sink.Part
 	replayed int
+
+	logDuties
 }
 
 func (p *part) endCopy() {
@@ -54,6 +56,9 @@ func (p *part) endCopy() {
 	if c.rows != nil {
 		c.rows.Close()
 	}
+	if c.log != nil {
+		c.log.Close()
+	}
 	if c.resumable.Load() || len(c.staged) > 0 {
 		p.table.spent = append(p.table.spent, c.folder)
 	}
@@ -63,9 +68,11 @@ func (p *part) endCopy() {
 const settleTime = 3 * time.Second
 
 func (s *session) copyAll(t *table, reason string) {
-	t.closeParts()
+	s.closeParts(t)
 	t.parts = map[uint32]*part{}
 	s.sink.ForgetIndexes(t.entry.Lake.Folder())
+	s.startLog(t, nil)
+	t.log.lose()
 	s.leaveCut(t, reason)
 	for _, part := range t.version.Shape.Parts {
 		s.copyPart(t, part.OID, reason)
@@ -74,9 +81,12 @@ func (s *session) copyAll(t *table, reason string) {
 
 // copyPart drops what a part has and starts staging for a copy, whose snapshot can only come later in the log.
 func (s *session) copyPart(t *table, oid uint32, reason string) *part {
+	if old := t.parts[oid]; old != nil && !old.unlogged() {
+		t.log.lose()
+	}
 	p := s.addPart(t, oid, s.pastLook())
 	s.stageFor(p, newID())
-	p.read = read{progress: &snapshot.Progress{}}
+	p.copy.owesRows, p.read = true, read{progress: &snapshot.Progress{}}
 	if !s.starting && !s.job.finite {
 		p.copy.notBefore = time.Now().Add(s.config.Scale.pause(settleTime))
 	}
@@ -85,12 +95,16 @@ func (s *session) copyPart(t *table, oid uint32, reason string) *part {
 }
 
 func (s *session) leaveCut(t *table, reason string) {
+	s.noteWaiting(t, reason)
+	s.hurry(0)
+	s.alert()
+}
+
+func (s *session) noteWaiting(t *table, reason string) {
 	if t.entry.State != Waiting || t.entry.Reason != reason {
 		s.log.Info("table needs a copy", "table", t.name.String(), "reason", reason)
 	}
 	t.entry.State, t.entry.Reason, t.changed, t.moved = Waiting, reason, true, true
-	s.hurry(0)
-	s.alert()
 }
 
 func (s *session) stageFor(p *part, id string) {

@@ -12,7 +12,10 @@ import (
 	"tarn/source"
 )
 
-const goneReason = "it was dropped, renamed or is no longer selected"
+const (
+	goneReason       = "it was dropped, renamed or is no longer selected"
+	unmirroredReason = "the lake does not have its present rows"
+)
 
 // follow brings the tables in line with a look, and deals with those that failed. The queue must be drained.
 func (s *session) follow(look *look) error {
@@ -86,7 +89,7 @@ func (s *session) takeStock(inventory *source.Inventory) {
 		if t.want == nil {
 			// Another table may take over its place in the lake, and move that on.
 			t.retryAt, t.iceberg, t.failure = time.Time{}, nil, nil
-			if s.setAside(t, Gone, goneReason); t.entry.MetadataLocation == "" {
+			if s.setAside(t, Gone, goneReason); !t.entry.Exists() {
 				delete(s.tables, name)
 			}
 		}
@@ -110,38 +113,27 @@ func (s *session) needsWork(t *table) bool {
 // and otherwise by copying the parts that it touches.
 func (s *session) evolve(t *table) {
 	old, shape := t.version, t.want.Shape
-	t.version, t.digest, t.changed, t.retryAt, s.stale = old.Next(shape), t.want.Digest, true, time.Time{}, true
-	t.version.Layout, t.moved = manifests.Readable(t.version.Layout), true
-	if t.parts == nil {
-		s.copyAll(t, t.reasonToCopy())
+	if t.parts == nil || !old.Shape.Mode.Mirrors() && !shape.Mode.Logs() {
+		reason := t.reasonToCopy()
+		s.takeShape(t)
+		s.copyAll(t, reason)
 		return
 	}
 	difference := schema.Compare(old.Shape, shape)
-	rearranged := !slices.Equal(old.Layout, t.version.Layout) ||
-		!reflect.DeepEqual(old.Arrangement(), t.version.Arrangement())
+	if t.log.writes() || old.Shape.Mode != shape.Mode {
+		s.workNow(t, func(ctx context.Context) error { return s.leaveShape(ctx, t, shape, difference.Copy) })
+	}
+	s.takeShape(t)
 	for oid, p := range t.parts {
 		if s.stream.Reroute(oid); shape.Part(oid) == nil {
 			p.close()
 			delete(t.parts, oid)
 		}
 	}
-	for i := range shape.Parts {
-		now := &shape.Parts[i]
-		p, reason := t.parts[now.OID], difference.Copy[now.OID]
-		if reason == "" {
-			reason = p.extend(shape, old.Shape)
-		}
-		if reason != "" {
-			s.copyPart(t, now.OID, reason)
-			continue
-		}
-		p.owed = append(p.owed, difference.Truncations[now.OID]...)
-		if p.copy == nil && rearranged {
-			if err := s.relayout(t, p, t.target(now), t.version.Fills(old, now)); err != nil {
-				s.abort(err)
-			}
-		}
+	if t.log != nil {
+		s.workNow(t, func(ctx context.Context) error { return s.followMode(ctx, t, old) })
 	}
+	s.evolveParts(t, old, difference)
 	if difference.Positional {
 		s.hold = max(s.hold, s.pastLook())
 		if len(difference.Copy) == 0 {
@@ -150,8 +142,51 @@ func (s *session) evolve(t *table) {
 	}
 }
 
+func (s *session) takeShape(t *table) {
+	t.version, t.digest, t.retryAt = t.version.Next(t.want.Shape), t.want.Digest, time.Time{}
+	t.version.Layout, t.changed, t.moved, s.stale = manifests.Readable(t.version.Layout), true, true, true
+}
+
+// workNow is for the loop, with the queue drained.
+func (s *session) workNow(t *table, work func(context.Context) error) {
+	if err := s.workOn(s.ctx, t, work); err != nil {
+		s.abort(err)
+	}
+}
+
+func (s *session) evolveParts(t *table, old schema.Version, difference schema.Difference) {
+	shape := t.version.Shape
+	rearranged := !slices.Equal(old.Layout, t.version.Layout) ||
+		!reflect.DeepEqual(old.Arrangement(), t.version.Arrangement())
+	for i := range shape.Parts {
+		now := &shape.Parts[i]
+		p, reason := t.parts[now.OID], difference.Copy[now.OID]
+		if reason == "" {
+			reason = p.spoilsCopy(shape, old.Shape)
+		}
+		if reason == "" {
+			reason = p.reconsider(shape)
+		}
+		if reason != "" {
+			s.copyPart(t, now.OID, reason)
+			continue
+		}
+		p.owed = append(p.owed, difference.Truncations[now.OID]...)
+		if p.copy != nil || !rearranged {
+			continue
+		}
+		fills := t.version.Fills(old, now)
+		if len(fills) > 0 { // no change tells the log of the values that older rows have got
+			t.log.owe(s.pastLook())
+		}
+		s.workNow(t, func(ctx context.Context) error { return s.relayout(ctx, p, t.target(now), fills) })
+	}
+}
+
 func (t *table) reasonToCopy() string {
 	switch {
+	case t.parts != nil:
+		return unmirroredReason
 	case t.entry.State == Blocked && t.cause != nil:
 		return "it failed before: " + t.entry.Reason
 	case t.entry.State == Blocked:
@@ -164,17 +199,20 @@ func (t *table) reasonToCopy() string {
 	return cmp.Or(t.entry.Reason, "first copy")
 }
 
-// extend adds a shape to a part's history, or says why the part's rows do not hold under it.
-func (p *part) extend(shape, old *schema.Shape) (reason string) {
+// spoilsCopy says why a copy that is under way does not hold under a new shape.
+func (p *part) spoilsCopy(shape, old *schema.Shape) (reason string) {
 	// The copy read the columns as they were, but may have seen rows that were written after the change.
 	if p.copy != nil && !reflect.DeepEqual(old.Columns, shape.Columns) {
 		return "its columns changed while it was being copied"
+	}
+	if p.copy != nil && old.Mode != shape.Mode {
+		return "its mode changed while it was being copied"
 	}
 	if c := p.copy; c != nil && (c.phase == reading || c.phase == queued && c.pieces != nil) &&
 		!old.Part(p.oid).SameStorage(shape.Part(p.oid)) {
 		return "it was truncated or rewritten while it was being copied"
 	}
-	return p.reconsider(shape)
+	return ""
 }
 
 // settle checks what could not be known before the stream had passed the last look. It must be at such a boundary,

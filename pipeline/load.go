@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +23,7 @@ const (
 	propertySlot    = "tarn.slot"
 	propertyEpoch   = "tarn.epoch" // positions of different epochs have nothing to do with each other
 	propertyLSN     = "tarn.lsn"
+	propertyOffset  = "tarn.lsn-offset"
 	propertyVersion = "tarn.version"
 )
 
@@ -33,7 +33,7 @@ const storeRequests = 16
 // published is what a lake table says of itself.
 type published struct {
 	slot, epoch string
-	lsn         wal.LSN
+	lsn, offset wal.LSN
 	version     schema.Version
 }
 
@@ -41,6 +41,7 @@ func (p published) properties() map[string]string {
 	version, _ := json.Marshal(p.version) // plain data cannot fail
 	return map[string]string{
 		propertySlot: p.slot, propertyEpoch: p.epoch, propertyLSN: p.lsn.String(), propertyVersion: string(version),
+		propertyOffset: p.offset.String(),
 	}
 }
 
@@ -51,6 +52,7 @@ func publishedOf(iceberg *manifests.Table) (published, error) {
 		return p, nil
 	}
 	err := errors.Join(p.lsn.UnmarshalText([]byte(properties[propertyLSN])),
+		p.offset.UnmarshalText([]byte(properties[propertyOffset])),
 		json.Unmarshal([]byte(properties[propertyVersion]), &p.version))
 	if err != nil || p.version.Shape == nil || len(p.version.Layout) != len(p.version.Shape.Columns) {
 		return p, fault.Operator.Errorf("%s is not a table that tarn wrote: move it away, "+
@@ -65,21 +67,55 @@ func (s *session) fetch(tables ...*table) error {
 	group.SetLimit(storeRequests)
 	for _, t := range tables {
 		if t.iceberg == nil && t.failure == nil {
-			group.Go(func() (err error) {
-				t.iceberg, err = s.lake.Table(s.ctx, t.entry.Lake, t.entry.MetadataLocation)
-				if err == nil && t.entry.State == Live {
-					_, err = t.iceberg.Files(s.ctx) // kept for when its parts are opened
-				}
-				return s.blame(t, err)
-			})
+			group.Go(func() error { return s.blame(t, s.fetchTable(t)) })
 		}
 	}
 	return group.Wait()
 }
 
+func (s *session) fetchTable(t *table) (err error) {
+	read := func(name manifests.Name, known string) (*manifests.Table, error) {
+		iceberg, err := s.lake.Table(s.ctx, name, known)
+		if err == nil && t.entry.State == Live && known != "" {
+			_, err = iceberg.Files(s.ctx) // kept for when its parts are opened
+		}
+		return iceberg, err
+	}
+	t.log = nil
+	wanted := t.want != nil && t.want.Problems == nil && t.want.Shape.Mode.Logs()
+	if !s.job.inline && (wanted || t.entry.Changelog != manifests.Changelog{}) {
+		t.log = &changelog{}
+		if t.log.iceberg, err = read(changelogName(t.entry.Lake), t.entry.Changelog.MetadataLocation); err != nil {
+			return err
+		}
+	}
+	t.iceberg, err = read(t.entry.Lake, t.entry.MetadataLocation)
+	return err
+}
+
+// storedOf returns what a fetched table's mirror says, or its log if the mirror was left behind, and which that is.
+func (s *session) storedOf(t *table) (stored published, by *manifests.Table, err error) {
+	if _, isLog := t.iceberg.Properties()[propertyHistory]; isLog {
+		return stored, nil, fault.Operator.Errorf("%s is the change log of another table: give %s another namespace "+
+			"in the configuration file, or leave it out with --exclude", t.iceberg.Location(), t.name)
+	}
+	if stored, err = publishedOf(t.iceberg); err != nil || t.log == nil {
+		return stored, t.iceberg, err
+	}
+	l := t.log
+	if l.stored, l.history, err = logOf(l.iceberg); err != nil || l.stored.version.Shape == nil ||
+		stored.version.Shape != nil && stored.version.Switches >= l.stored.version.Switches {
+		return stored, t.iceberg, err
+	}
+	if stored = l.stored; stored.version.Shape.Mode.Mirrors() {
+		stored.epoch = "" // the mirror that was committed with it is missing
+	}
+	return stored, l.iceberg, nil
+}
+
 // load gives a fetched table the parts that the lake has exact, if any.
 func (s *session) load(t *table) error {
-	stored, err := publishedOf(t.iceberg)
+	stored, iceberg, err := s.storedOf(t)
 	if err != nil {
 		return err
 	}
@@ -94,7 +130,13 @@ func (s *session) load(t *table) error {
 	}
 	t.version = stored.version
 	t.version.LastFieldID = max(t.version.LastFieldID, t.iceberg.LastFieldID())
-	t.format = max(s.policy.FormatVersion, t.iceberg.FormatVersion())
+	t.format = max(s.policy.FormatVersion, iceberg.FormatVersion())
+	inStep := true
+	if t.log != nil && iceberg == t.iceberg && stored.version.Shape != nil && stored.version.Shape.Mode.Logs() {
+		if inStep, err = s.catchUpLog(t, stored); err != nil {
+			return err
+		}
+	}
 	t.tending = tending{settledAt: time.Now()}
 	ours := stored.epoch == s.epoch
 	// At the stream's very position it may be older than what the checkpoint says of it, so equal is not ahead.
@@ -102,7 +144,7 @@ func (s *session) load(t *table) error {
 	if ahead {
 		s.hold = max(s.hold, stored.lsn)
 	}
-	switch foreign := t.iceberg.Foreign(); {
+	switch foreign := iceberg.Foreign(); {
 	case foreign == manifests.RowsChanged && !s.job.inline:
 		s.setAside(t, Waiting, "another engine has changed its rows or columns")
 	case ours && t.entry.State == Live && stored.lsn < t.entry.Published:
@@ -111,19 +153,54 @@ func (s *session) load(t *table) error {
 		if foreign == manifests.Optimised {
 			s.log.Info("another engine has optimised the table", "table", t.name.String())
 		}
-		t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Published = Live, "", nil, stored.lsn
-		// A crash may have come before the hint that readers go by, and the checkpoint must learn the location.
-		t.changed = t.iceberg.Location() != t.entry.MetadataLocation
-		s.stale = s.stale || t.changed
-		kept := map[uint32]keptPart{}
-		for _, part := range t.version.Shape.Parts {
-			kept[part.OID] = keptPart{}
-		}
-		s.keep(t, stored.lsn, kept)
+		s.takeAsLive(t, stored.lsn, inStep)
 	case t.entry.Work != nil && s.starting:
 		return s.resume(t)
 	}
 	return nil
+}
+
+func (s *session) takeAsLive(t *table, position wal.LSN, logInStep bool) {
+	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Published = Live, "", nil, position
+	kept := map[uint32]keptPart{}
+	for _, part := range t.version.Shape.Parts {
+		kept[part.OID] = keptPart{}
+	}
+	s.keep(t, position, kept)
+	if s.startLog(t, nil); !logInStep {
+		t.log.lose()
+	}
+	// A crash may have come before the hint that readers go by, and the checkpoint must learn the location.
+	t.changed = !logInStep || t.locations() != locationsOf(t.entry)
+	s.stale = s.stale || t.changed
+}
+
+// locations are those of a mirror and of a change log. Each is empty if there is none.
+type locations struct{ mirror, log string }
+
+func locationsOf(entry manifests.TableEntry) locations {
+	return locations{entry.MetadataLocation, entry.Changelog.MetadataLocation}
+}
+
+func (t *table) locations() (l locations) {
+	if t.mirrors() {
+		l.mirror = t.iceberg.Location()
+	}
+	if t.log.writes() {
+		l.log = t.log.iceberg.Location()
+	}
+	return l
+}
+
+// icebergs returns the lake tables that are being written.
+func (t *table) icebergs() (all []*manifests.Table) {
+	if t.mirrors() {
+		all = append(all, t.iceberg)
+	}
+	if t.log.writes() {
+		all = append(all, t.log.iceberg)
+	}
+	return all
 }
 
 // keep gives a table parts whose rows the lake has, as of position from. Their files are looked up when first needed.
@@ -138,6 +215,9 @@ func (s *session) keep(t *table, from wal.LSN, kept map[uint32]keptPart) {
 		openings = append(openings, opening{s.addPart(t, oid, from), t.target(t.version.Shape.Part(oid))})
 	}
 	shape := t.version.Shape
+	if !t.mirrors() {
+		return
+	}
 	t.open = func(ctx context.Context) error {
 		all, err := t.iceberg.Files(ctx)
 		if err != nil {
@@ -148,11 +228,8 @@ func (s *session) keep(t *table, from wal.LSN, kept map[uint32]keptPart) {
 			return fmt.Errorf("%w: %s", errForeignFile, foreign[0].Key)
 		}
 		for _, o := range openings {
-			delta := kept[o.oid]
-			removed := idsOf(nil, delta.Removed...)
-			own := slices.DeleteFunc(files[o.oid], func(f manifests.File) bool { return removed[idOf(f)] })
-			o.rows = s.sink.OpenPart(o.target, append(own, delta.Added...))
-			o.rows.Committed(own)
+			o.rows = s.sink.OpenPart(o.target, kept[o.oid].applyTo(files[o.oid]))
+			o.rows.Committed(files[o.oid])
 		}
 		return nil
 	}

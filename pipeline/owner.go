@@ -52,7 +52,7 @@ func (n neighbours) tablesKeptBy(ctx context.Context, slot string) (map[manifest
 	}
 	kept := map[manifests.Name]bool{}
 	for _, entry := range checkpoint.Tables {
-		kept[entry.Lake] = kept[entry.Lake] || entry.State != Gone && (entry.State != Blocked || entry.MetadataLocation != "")
+		kept[entry.Lake] = kept[entry.Lake] || entry.State != Gone && (entry.State != Blocked || entry.Exists())
 	}
 	return kept, nil
 }

@@ -17,9 +17,10 @@ type part struct {
 	oid     uint32
 	from    wal.LSN // it has, or will get from its copy, the transactions below this
 
-	rows *sink.Part
-	copy *partCopy
-	read read
+	rows     *sink.Part // nil if it has no mirror
+	copy     *partCopy
+	read     read
+	loggedAt wal.LSN // the commit of its last change in the log
 
 	evidence
 }
@@ -37,10 +38,15 @@ func (p *part) close() {
 	if p.copy != nil {
 		p.endCopy()
 	}
+	p.dropRows()
+}
+
+func (p *part) dropRows() {
 	if p.rows != nil {
+		p.session.buffered.forget(p.rows)
 		p.rows.Close()
+		p.rows = nil
 	}
-	p.session.buffered.forget(p)
 }
 
 // route is the stream's Router.
@@ -116,6 +122,7 @@ func (p *part) route(relation *schema.Relation, xid wal.XID, mapping schema.Mapp
 	version := p.table.version
 	route := ingest.Route{
 		Layout: version.Layout, Absent: mapping.Absent, Key: version.Shape.KeyColumns(version.Shape.Part(p.oid)), To: p,
+		Logged: version.Shape.Mode.Logs(), Partition: version.Shape.Mode.Logs() && p.oid != version.Shape.OID,
 	}
 	for _, attribute := range mapping.Attributes {
 		route.Columns = append(route.Columns, version.Shape.Column(attribute))
@@ -125,7 +132,7 @@ func (p *part) route(relation *schema.Relation, xid wal.XID, mapping schema.Mapp
 
 // Changes implements ingest.Destination.
 func (p *part) Changes(changes schema.Changes, size int) {
-	p.noteChanges(changes, p.table.version, p.session.hold)
+	p.noteChanges(changes, p.table.version, p.session.hold+p.session.offset)
 	p.session.activity.update(func(a *Activity) {
 		a.Changes, a.ChangeBytes = a.Changes+int64(len(changes.Ops)), a.ChangeBytes+int64(size)
 	})
@@ -134,19 +141,28 @@ func (p *part) Changes(changes schema.Changes, size int) {
 		if p.table.changed, p.table.moved = true, true; p.copy != nil {
 			return p.copy.stage.Add(ctx, changes)
 		}
+		if err := p.logChanges(ctx, changes); err != nil || p.rows == nil {
+			return err
+		}
 		return p.rows.Apply(ctx, changes)
 	})
-	p.session.queue.add(0, func(ctx context.Context) error { return p.session.buffered.update(ctx, p) })
+	p.session.queue.add(0, func(ctx context.Context) error { return p.session.limitBuffered(ctx, p) })
 }
 
 // Truncate implements ingest.Destination.
-func (p *part) Truncate(commit *ingest.Truncation, _ int64) {
-	p.noteTruncation(commit.XID)
+func (p *part) Truncate(truncation *ingest.Truncation, seq int64) {
+	p.noteTruncation(truncation.XID)
+	log := p.logTruncation(truncation, seq)
 	p.session.enqueue(p.table, 0, func(ctx context.Context) error {
-		if p.table.changed, p.table.moved = true, true; p.copy != nil {
-			return p.copy.stage.Truncate(ctx, commit.LSN)
+		p.table.changed, p.table.moved = true, true
+		switch err := log(ctx); {
+		case err != nil:
+			return err
+		case p.copy != nil:
+			return p.copy.stage.Truncate(ctx, truncation.LSN+p.session.offset)
+		case p.rows != nil:
+			p.rows.Truncate()
 		}
-		p.rows.Truncate()
 		return nil
 	})
 }

@@ -69,7 +69,7 @@ func jobsOf(reads []*partRead) []*snapshot.Job {
 
 // job says how to read the part from the source.
 func (p *part) job() snapshot.Job {
-	job := snapshot.Job{Columns: p.table.version.Shape.Columns, Layout: p.table.version.Layout}
+	job := snapshot.Job{Columns: p.table.version.Shape.Columns, Layout: p.table.version.Layout, Offset: p.session.offset}
 	for _, heap := range p.table.want.Heaps {
 		if heap.Part == p.oid {
 			job.Heaps = append(job.Heaps, heap)

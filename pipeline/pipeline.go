@@ -45,9 +45,10 @@ type Config struct {
 	Catalog catalog.Options
 	// Retain is how long old snapshots and checkpoints stay, and Grace how long a file does once nothing refers to it.
 	// PurgeAfter, if set, bounds how long a deleted row survives in any file, and shortens both where it must.
+	// ChangelogRetain is how long a change log keeps a row, which PurgeAfter shortens too.
 	// These and FormatVersion default to the last sync's.
-	Retain, Grace, PurgeAfter time.Duration
-	FormatVersion             int
+	Retain, Grace, PurgeAfter, ChangelogRetain time.Duration
+	FormatVersion                              int
 
 	CommitInterval time.Duration
 	TargetFileSize int64
@@ -147,8 +148,9 @@ func (c Config) check() error {
 	switch {
 	case len(c.Publication) > maxName:
 		return fault.Usage.Errorf("--publication is longer than PostgreSQL's %d bytes", maxName)
-	case min(c.CommitInterval, c.Retain, c.Grace, c.PurgeAfter) < 0:
-		return fault.Usage.Errorf("--commit-interval, --retain, --grace and --purge-after must not be negative")
+	case min(c.CommitInterval, c.Retain, c.Grace, c.PurgeAfter, c.ChangelogRetain) < 0:
+		return fault.Usage.Errorf(
+			"--commit-interval, --retain, --grace, --purge-after and --changelog-retain must not be negative")
 	case c.FormatVersion != 0 && c.FormatVersion != 2 && c.FormatVersion != 3:
 		return fault.Usage.Errorf("--format-version must be 2 or 3")
 	case c.TargetFileSize < minFile || c.TargetFileSize > maxFile:

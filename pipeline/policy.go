@@ -9,8 +9,8 @@ import (
 	"tarn/manifests"
 )
 
-// NoPurge as PurgeAfter lifts a limit that an earlier sync has set.
-const NoPurge = time.Duration(math.MaxInt64)
+// Never as PurgeAfter or ChangelogRetain lifts a limit that an earlier sync has set.
+const Never = time.Duration(math.MaxInt64)
 
 // policyFor returns the policy to work by. What the configuration leaves out stays as the checkpoint has it, since a
 // default could expire history that the pipeline was told to keep, or keep rows that it was told to purge.
@@ -30,8 +30,11 @@ func (p *Pipeline) policyFor(checkpoint *manifests.Checkpoint) (manifests.Policy
 		PurgeAfter: cmp.Or(c.PurgeAfter, last.PurgeAfter), FormatVersion: cmp.Or(c.FormatVersion, last.FormatVersion, 2),
 		Catalog: c.Catalog.URI,
 	}
-	if policy.Purges = last.Purges || policy.PurgeAfter > 0; policy.PurgeAfter == NoPurge {
+	if policy.Purges = last.Purges || policy.PurgeAfter > 0; policy.PurgeAfter == Never {
 		policy.PurgeAfter, policy.Purges = 0, false
+	}
+	if policy.ChangelogRetain = cmp.Or(c.ChangelogRetain, last.ChangelogRetain); policy.ChangelogRetain == Never {
+		policy.ChangelogRetain = 0
 	}
 	return policy, nil
 }
@@ -41,6 +44,7 @@ func (r *rounds) lastingPolicy() manifests.Policy {
 	policy, last := r.policy, r.leader.checkpoint.Policy
 	if r.job.selection == nil {
 		policy.Retain, policy.Grace, policy.PurgeAfter = last.Retain, last.Grace, last.PurgeAfter
+		policy.ChangelogRetain = last.ChangelogRetain
 	}
 	return policy
 }
@@ -50,12 +54,14 @@ func (r *rounds) lastingPolicy() manifests.Policy {
 // work.
 type schedule struct {
 	retain, grace, purge time.Duration
+	changes              time.Duration // how long a change log keeps a row; zero is for ever
 }
 
 func scheduleOf(policy manifests.Policy) schedule {
-	s := schedule{retain: policy.Retain, grace: policy.Grace}
+	s := schedule{retain: policy.Retain, grace: policy.Grace, changes: policy.ChangelogRetain}
 	if limit := policy.PurgeAfter; limit > 0 {
 		s.purge, s.retain, s.grace = limit/4, min(s.retain, limit/4), min(s.grace, limit/10)
+		s.changes = min(cmp.Or(s.changes, Never), s.purge)
 	}
 	return s
 }

@@ -64,7 +64,9 @@ func (p *Pipeline) preflightFor(
 		selection = &p.config.Selection
 	}
 	f := &findings{}
-	if f.selector, err = cmp.Or(selection, &stored.Selection).Compile(); err != nil {
+	chosen := *cmp.Or(selection, &stored.Selection)
+	chosen.Mode = cmp.Or(chosen.Mode, stored.Selection.Mode) // a run that forgets the flag must not stop a log
+	if f.selector, err = chosen.Compile(); err != nil {
 		return nil, err
 	}
 	if f.server, err = conn.Server(ctx); err != nil {

@@ -87,7 +87,7 @@ func unpurged(checkpoint *manifests.Checkpoint) []Unpurged {
 		return nil
 	}
 	for _, entry := range checkpoint.Tables {
-		if entry.MetadataLocation != "" && (entry.State == Gone || entry.State == Blocked) {
+		if entry.Exists() && (entry.State == Gone || entry.State == Blocked) {
 			all = append(all, Unpurged{Table: nameOf(entry).String()})
 		}
 		for _, tag := range slices.Sorted(maps.Keys(entry.Tags)) {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"tarn/manifests"
-	"tarn/sink"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -81,16 +80,13 @@ type tally struct {
 	totals map[identity]map[wal.LSN]manifests.Counts
 }
 
-// add returns a table's totals once it is committed at position with the counts that its parts have.
-func (y *tally) add(t *table, parts []*sink.Part, position wal.LSN) manifests.Counts {
+// add returns a table's totals once it is committed at position with these further counts.
+func (y *tally) add(t *table, counts manifests.Counts, position wal.LSN) manifests.Counts {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	id, had := identityOf(t.entry), t.entry.Rows
 	had = had.Plus(y.totals[id][t.entry.Published].Past(had))
-	totals := had
-	for _, part := range parts {
-		totals = totals.Plus(part.TakeCounts())
-	}
+	totals := had.Plus(counts)
 	if y.totals == nil {
 		y.totals = map[identity]map[wal.LSN]manifests.Counts{}
 	}

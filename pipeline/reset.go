@@ -39,6 +39,7 @@ func (l *leader) forget(ctx context.Context) error {
 			// The way out of a damaged table is to remove its folder and reset.
 			if entry := &l.checkpoint.Tables[i]; entry.State != Gone {
 				entry.MetadataLocation, entry.SnapshotID, entry.LSN = "", 0, 0
+				entry.Changelog.MetadataLocation, entry.Changelog.SnapshotID = "", 0
 			}
 		}
 		if err := l.checkpoints.Write(ctx, l.checkpoint); err != nil {

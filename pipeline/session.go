@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"tarn/ingest"
 	"tarn/manifests"
 	"tarn/sink"
@@ -21,6 +23,7 @@ type session struct {
 	abort    context.CancelCauseFunc
 	job      *job
 	epoch    string
+	offset   wal.LSN // from a position of the source to the lake's
 	policy   manifests.Policy
 	schedule schedule
 	lookout  lookout
@@ -36,6 +39,8 @@ type session struct {
 	look     *look   // that the tables have followed
 	lookEnd  wal.LSN // past what look has seen; zero until needed
 	starting bool    // no change has been decoded yet
+	// roundStart is the position at which the last round ended.
+	roundStart wal.LSN
 	// hold is the first position at which every table can be exact. No round ends before it.
 	hold wal.LSN
 	// stale is set when the last checkpoint no longer says where the tables stand, and hurryAt is the position from
@@ -45,6 +50,7 @@ type session struct {
 	buffered buffered
 
 	background sync.WaitGroup
+	catchUps   *semaphore.Weighted // that run in the background
 	wake       chan struct{}
 	attention  atomic.Bool
 	mail       struct {
@@ -71,6 +77,8 @@ func (p *Pipeline) newSession(
 		buffered: buffered{limit: memory / 8}, wake: make(chan struct{}, 1),
 		shared: sharedCopiesOf(checkpoint),
 	}
+	s.offset, s.roundStart = checkpoint.Offset, checkpoint.LSN
+	s.catchUps = semaphore.NewWeighted(int64(p.config.CopyWorkers))
 	s.ctx, s.abort = context.WithCancelCause(ctx)
 	s.queue = newQueue(s.ctx, memory/16, s.abort)
 	for _, entry := range checkpoint.Tables {
@@ -85,7 +93,7 @@ func (s *session) close() {
 	s.background.Wait()
 	s.runPosted()
 	for _, t := range s.tables {
-		t.closeParts()
+		s.closeParts(t)
 	}
 	_ = s.sink.Close() // it holds only a cache
 }

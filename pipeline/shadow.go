@@ -143,6 +143,7 @@ func (s *shadow) advance(
 	defer s.snapshot.Watch(s.ctx, s.abort)()
 	options := ingest.Options{
 		From: checkpoint.LSN, Until: lookout.at, Confirmed: slot.Confirmed, SpoolDir: s.scratch.path,
+		Offset:     s.offset,
 		RolledBack: func(xids []uint32) ([]uint32, error) { return timed(s.ctx, conn.RolledBack, xids) },
 	}
 	feed, err := replication.Start(s.ctx, slot.Name, checkpoint.Publication, options.Start(), charset)

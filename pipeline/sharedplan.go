@@ -13,6 +13,7 @@ import (
 	"tarn/sink"
 	"tarn/snapshot"
 	"tarn/source"
+	"tarn/wal"
 )
 
 const (
@@ -28,6 +29,7 @@ type plan struct {
 	Share    string        `json:"share"`
 	Snapshot snapshot.Loan `json:"snapshot"`
 	FileSize int64         `json:"file_size"`
+	Offset   wal.LSN       `json:"lsn_offset,omitempty"`
 	Tables   []planTable   `json:"tables"`
 	Parts    []planPart    `json:"parts"`
 	Tasks    []planTask    `json:"tasks"`

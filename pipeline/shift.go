@@ -97,6 +97,7 @@ func (s *shift) attempt(ctx context.Context, n int) error {
 	table, target := s.plan.table(task), s.plan.target(task)
 	job := &snapshot.Job{
 		Heaps: s.plan.Parts[task.Part].Heaps, Columns: table.Columns, Layout: target.Layout, Progress: &snapshot.Progress{},
+		Offset: s.plan.Offset,
 	}
 	job.Open = func(ctx context.Context) snapshot.Output {
 		return &pieceWriter{

@@ -50,6 +50,12 @@ func stateColumns() []stateColumn {
 		{"checkpoint_at", schema.Timestamptz, "When the checkpoint was written.", func(r stateRow) string {
 			return timeText(r.checkpoint.Time)
 		}},
+		{"changelog_snapshot_id", schema.Long, "The snapshot of its change log.", func(r stateRow) string {
+			return numberText(r.Changelog.SnapshotID)
+		}},
+		{"changelog_metadata_location", schema.String, "The version that has that one.", func(r stateRow) string {
+			return r.Changelog.MetadataLocation
+		}},
 	}
 }
 

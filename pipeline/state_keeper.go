@@ -72,7 +72,7 @@ func (k *stateKeeper) interval(shown, latest *manifests.Checkpoint) time.Duratio
 	}):
 		return k.config.Scale.pause(newStateInterval)
 	case !slices.EqualFunc(shown.Tables, latest.Tables, func(a, b manifests.TableEntry) bool {
-		return a.MetadataLocation == b.MetadataLocation
+		return locationsOf(a) == locationsOf(b)
 	}):
 		return min(max(k.config.CommitInterval, k.config.Scale.pause(newSnapshotInterval)), k.config.heartbeat())
 	}

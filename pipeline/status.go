@@ -27,6 +27,8 @@ type Status struct {
 	Publication  string    `json:"publication,omitempty"`
 	LSN          wal.LSN   `json:"lsn"`
 	CheckpointAt time.Time `json:"checkpoint_at,omitzero"`
+	// Offset is added to an LSN of the source to give the _tarn_lsn of the lake's rows.
+	Offset wal.LSN `json:"lsn_offset,omitempty"`
 	// LagBytes is the cluster's WAL past LSN. LagSeconds is at least the age of the oldest commit in it.
 	// Each is nil where it is not known.
 	LagBytes   *int64   `json:"lag_bytes"`
@@ -62,13 +64,17 @@ type SlotStatus struct {
 // TableStatus is one table in the last checkpoint. The locations of the live ones are one cut.
 type TableStatus struct {
 	source.Name
-	State            State               `json:"state"`
-	Reason           string              `json:"reason,omitempty"`
-	LSN              wal.LSN             `json:"lsn"`
-	MetadataLocation string              `json:"metadata_location"`
-	SnapshotID       int64               `json:"snapshot_id,omitempty"`
-	CurrentAt        time.Time           `json:"current_at,omitzero"` // it has all that was committed before
-	Progress         *manifests.Progress `json:"progress,omitempty"`
+	State            State   `json:"state"`
+	Reason           string  `json:"reason,omitempty"`
+	LSN              wal.LSN `json:"lsn"`
+	MetadataLocation string  `json:"metadata_location"`
+	SnapshotID       int64   `json:"snapshot_id,omitempty"`
+	// These are set if the table has a change log.
+	ChangelogMetadataLocation string `json:"changelog_metadata_location"`
+	ChangelogSnapshotID       int64  `json:"changelog_snapshot_id,omitempty"`
+
+	CurrentAt time.Time           `json:"current_at,omitzero"` // it has all that was committed before
+	Progress  *manifests.Progress `json:"progress,omitempty"`
 }
 
 const (
@@ -158,7 +164,7 @@ func (p *Pipeline) statusWith(ctx context.Context, seen *SourceStatus, notes ...
 	}
 	status := &Status{
 		Notes: notes, Slot: p.config.Slot, Lake: p.store.URL(""), Publication: checkpoint.Publication,
-		LSN: checkpoint.LSN, CheckpointAt: checkpoint.Time, Source: seen,
+		LSN: checkpoint.LSN, Offset: checkpoint.Offset, CheckpointAt: checkpoint.Time, Source: seen,
 		Tables: tableStatuses(checkpoint), Skipped: append([]manifests.Skipped{}, checkpoint.Skipped...),
 		Month: project(checkpoint), Unpurged: unpurged(checkpoint), StateTable: p.store.URL(p.stateTable().Folder()),
 	}
@@ -172,6 +178,7 @@ func tableStatuses(checkpoint *manifests.Checkpoint) []TableStatus {
 		tables[i] = TableStatus{
 			Name: nameOf(e), State: e.State, Reason: e.Reason, LSN: e.LSN, MetadataLocation: e.MetadataLocation,
 			SnapshotID: e.SnapshotID, CurrentAt: currentAt(checkpoint, e), Progress: e.Progress,
+			ChangelogMetadataLocation: e.Changelog.MetadataLocation, ChangelogSnapshotID: e.Changelog.SnapshotID,
 		}
 	}
 	return tables

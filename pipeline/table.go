@@ -23,7 +23,8 @@ type table struct {
 	entry manifests.TableEntry // for the next checkpoint; the last, until something changes
 	want  *source.Table        // as the last look saw it; nil if gone
 
-	iceberg *manifests.Table
+	iceberg *manifests.Table // the mirror, which may not exist or have been left behind
+	log     *changelog       // nil unless it has one or is to get one
 	version schema.Version
 	digest  string // of version's shape
 	parts   map[uint32]*part
@@ -32,6 +33,8 @@ type table struct {
 	// changed is set if the next round must commit it, and moved if its rows or its shape are the reason.
 	changed, moved bool
 	format         int // Iceberg's version
+	// backfill is set if it is to be copied again once it has been published, as a table with a change log is.
+	backfill bool
 	tending
 	spent []string // folders of finished copies, to remove after the next checkpoint
 
@@ -48,10 +51,14 @@ func lakeName(t *source.Table) manifests.Name {
 }
 
 func (t *table) target(part *schema.Part) sink.Target {
-	return sink.Target{
+	target := sink.Target{
 		Folder: t.entry.Lake.Folder(), Part: part.OID, Layout: t.version.Layout, Key: t.version.Shape.KeyColumns(part),
 		Arrangement: t.version.Arrangement(), FormatVersion: t.format,
 	}
+	if !t.mirrors() { // a copy's files then only pass through, and go with the log's other leftovers
+		target.Folder, target.Arrangement = changelogName(t.entry.Lake).Folder(), schema.Arrangement{}
+	}
+	return target
 }
 
 func (t *table) failed() bool { return t.failure != nil }
@@ -68,7 +75,7 @@ func (t *table) complete() bool {
 
 // state is where the table stands now, which its entry learns at the end of the round.
 func (t *table) state() State {
-	if t.parts == nil || t.complete() && t.entry.State == Live {
+	if t.parts == nil || t.complete() && t.entry.State == Live && !t.backfill {
 		return t.entry.State
 	}
 	state := CatchingUp
@@ -96,11 +103,12 @@ func (t *table) reads() []read {
 	return reads
 }
 
-func (t *table) closeParts() {
+func (s *session) closeParts(t *table) {
+	s.stopLog(t)
 	for _, p := range t.parts {
 		p.close()
 	}
-	t.parts, t.open, t.changed, t.moved = nil, nil, false, false
+	t.parts, t.open, t.changed, t.moved, t.backfill = nil, nil, false, false, false
 }
 
 // setAside drops a table's unpublished work and stops following it.
@@ -108,7 +116,7 @@ func (s *session) setAside(t *table, state State, reason string) {
 	for oid := range t.parts {
 		s.stream.Reroute(oid)
 	}
-	t.closeParts()
+	s.closeParts(t)
 	if t.entry.State != state || t.entry.Reason != reason {
 		t.entry.State, t.entry.Reason, t.entry.Work = state, reason, nil
 		s.hurry(0)
@@ -130,7 +138,7 @@ func (s *session) fail(t *table, err error) {
 		t.failures = 0
 	}
 	t.failures, t.failedAt, t.failure, t.iceberg, t.cause = t.failures+1, time.Now(), nil, nil, err
-	if needsCopy(err) && t.failures <= promptCopies {
+	if needsCopy(err) && t.failures <= promptCopies || t.backfill {
 		s.setAside(t, Waiting, err.Error())
 		return
 	}

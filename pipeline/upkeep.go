@@ -54,7 +54,13 @@ func notBefore(at, soonest time.Time) time.Time {
 func (s *session) scheduleUpkeep(t *table, began time.Time, newVersion bool) {
 	u := &t.entry.Upkeep
 	t.review, t.adopted, t.settledAt, t.collected = true, false, began, false
-	u.ExpireAt = notBefore(t.iceberg.NextExpiry(s.schedule.retain), s.clock.after(s.schedule.expiryStep()))
+	u.ExpireAt = time.Time{}
+	for _, iceberg := range t.icebergs() {
+		u.ExpireAt = sooner(u.ExpireAt, notBefore(iceberg.NextExpiry(s.schedule.retain), s.clock.after(s.schedule.expiryStep())))
+	}
+	if t.log.writes() {
+		u.ExpireAt = sooner(u.ExpireAt, t.log.history.nextExpiry(s.schedule.changes))
+	}
 	if newVersion {
 		u.CollectAt = sooner(u.CollectAt, s.clock.after(s.schedule.grace))
 	}
@@ -141,11 +147,12 @@ func (r *rounds) startChoreOf(t *table) error {
 	if r.choring || !collect && !compact {
 		return nil
 	}
-	if t.parts == nil || t.open != nil {
+	if t.parts == nil || t.open != nil || t.log.writes() && t.log.files == nil {
 		if err := r.update(t); err != nil || !t.isLive() {
 			return err
 		}
-		if err := r.workOn(r.ctx, t, func(context.Context) error { return nil }); err != nil || !t.isLive() {
+		open := func(ctx context.Context) error { return r.openLogFiles(ctx, t) }
+		if err := r.workOn(r.ctx, t, open); err != nil || !t.isLive() {
 			return err
 		}
 	}

@@ -41,6 +41,9 @@ func (p *Pipeline) Verify(ctx context.Context, patterns []string) (*Verification
 	if err != nil {
 		return nil, err
 	}
+	if names, err = p.mirroredAmong(ctx, names); err != nil {
+		return nil, err
+	}
 	v := &Verification{Tables: []VerifiedTable{}}
 	for tries := 1; len(names) > 0; tries++ {
 		verified, err := p.verifyOnce(ctx, names)
@@ -62,6 +65,24 @@ func (p *Pipeline) Verify(ctx context.Context, patterns []string) (*Verification
 	}
 	slices.SortFunc(v.Tables, func(a, b VerifiedTable) int { return a.Compare(b.Name) })
 	return v, v.verdict()
+}
+
+// mirroredAmong leaves out the tables that have only a change log.
+func (p *Pipeline) mirroredAmong(ctx context.Context, names []source.Name) ([]source.Name, error) {
+	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
+	if err != nil || checkpoint == nil || len(names) == 0 {
+		return names, err
+	}
+	for _, entry := range checkpoint.Tables {
+		if i := slices.Index(names, nameOf(entry)); i >= 0 && entry.MetadataLocation == "" && entry.Exists() {
+			p.log.Info("a table that has only a change log is not verified", "table", nameOf(entry).String())
+			names = slices.Delete(names, i, i+1)
+		}
+	}
+	if len(names) == 0 {
+		return nil, fault.Usage.Errorf("none of these tables has a mirror to verify: sync them with --mode both")
+	}
+	return names, nil
 }
 
 // isPatient reports whether a read only gave way to the application, or found the server full.

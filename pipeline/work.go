@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -15,10 +16,19 @@ import (
 // work is what a table that is not live has achieved by a checkpoint's position. A part that it does not name is
 // copied from the start, so a table with nothing worth keeping has no work at all.
 type work struct {
-	Base    string                `json:"base"` // the metadata file that Kept refers to
-	Version schema.Version        `json:"version"`
-	Kept    map[uint32]keptPart   `json:"kept,omitempty"`
-	Copies  map[uint32]copyRecord `json:"copies,omitempty"`
+	Base     string                `json:"base"` // the metadata file that Kept refers to
+	Version  schema.Version        `json:"version"`
+	Kept     map[uint32]keptPart   `json:"kept,omitempty"`
+	Copies   map[uint32]copyRecord `json:"copies,omitempty"`
+	Log      logWork               `json:"log,omitzero"`
+	Backfill bool                  `json:"backfill,omitempty"`
+}
+
+// logWork is what a change log has got since it was published at LSN.
+type logWork struct {
+	LSN   wal.LSN          `json:"lsn"`
+	Files []manifests.File `json:"files,omitempty"`
+	debt
 }
 
 // keptPart is a part that has its rows, by how its files differ from the published ones.
@@ -27,11 +37,13 @@ type keptPart struct {
 	Removed []string         `json:"removed,omitempty"`
 }
 
-// copyRecord is a copy with receipts. Staged holds its changes from From up to the checkpoint.
+// copyRecord is a copy with receipts, or one that carries the log. Staged holds its changes from From up to the checkpoint.
 type copyRecord struct {
-	ID     string           `json:"id"`
-	From   wal.LSN          `json:"from"`
-	Staged []manifests.File `json:"staged,omitempty"`
+	ID      string           `json:"id"`
+	From    wal.LSN          `json:"from"`
+	Staged  []manifests.File `json:"staged,omitempty"`
+	Carries bool             `json:"carries,omitempty"`
+	OldRows bool             `json:"old_rows,omitempty"`
 }
 
 func newID() string { return uuid.NewString() }
@@ -39,16 +51,23 @@ func newID() string { return uuid.NewString() }
 // saveWork takes the files of those parts that have their rows.
 func (t *table) saveWork(ctx context.Context, files []manifests.File) (json.RawMessage, error) {
 	w := work{Base: t.iceberg.Location(), Version: t.version, Kept: map[uint32]keptPart{}, Copies: map[uint32]copyRecord{}}
+	if l := t.log; l.writes() {
+		logged, err := l.rows.Flush(ctx)
+		if err != nil {
+			return nil, err
+		}
+		w.Log, w.Backfill = logWork{l.stored.lsn, logged, l.debt}, t.backfill
+	}
 	var published map[uint32][]manifests.File
 	now := t.byPart(files)
 	for oid, p := range t.parts {
 		if p.copy != nil {
 			if p.copy.resumable.Load() {
-				w.Copies[oid] = copyRecord{p.copy.id, p.from, p.copy.staged}
+				w.Copies[oid] = copyRecord{p.copy.id, p.from, p.copy.staged, p.copy.carries, p.copy.oldRows}
 			}
 			continue
 		}
-		if published == nil {
+		if published == nil && t.mirrors() {
 			all, err := t.iceberg.Files(ctx)
 			if err != nil {
 				return nil, err
@@ -79,14 +98,24 @@ func difference(before, after []manifests.File) keptPart {
 	return delta
 }
 
+func (delta keptPart) applyTo(files []manifests.File) []manifests.File {
+	removed := idsOf(nil, delta.Removed...)
+	left := slices.DeleteFunc(slices.Clone(files), func(f manifests.File) bool { return removed[idOf(f)] })
+	return append(left, delta.Added...)
+}
+
 // resume gives a table the parts that its work names. Work that no longer fits is dropped.
 func (s *session) resume(t *table) error {
 	var w work
-	if json.Unmarshal(t.entry.Work, &w) != nil || w.Base != t.iceberg.Location() || w.Version.Shape == nil {
+	if json.Unmarshal(t.entry.Work, &w) != nil || w.Base != t.iceberg.Location() || w.Version.Shape == nil ||
+		w.Version.Shape.Mode.Logs() && (t.log == nil || w.Log.LSN != t.log.stored.lsn) {
 		return nil //nolint:nilerr // a fresh copy needs none of it
 	}
 	t.version, t.changed, t.moved = w.Version, true, true
 	s.keep(t, s.stream.Position(), w.Kept)
+	if s.startLog(t, w.Log.Files); t.log.writes() {
+		t.log.debt, t.backfill = w.Log.debt, w.Backfill
+	}
 	var fresh []uint32
 	for _, part := range w.Version.Shape.Parts {
 		record, copying := w.Copies[part.OID]
@@ -100,6 +129,9 @@ func (s *session) resume(t *table) error {
 		s.stageFor(p, record.ID)
 		p.copy.staged, p.read.progress = record.Staged, &snapshot.Progress{}
 		p.copy.resumable.Store(true)
+		if p.copy.logDuties = (logDuties{carries: record.Carries, oldRows: record.OldRows, owesRows: true}); record.Carries {
+			t.log.owe(anywhere)
+		}
 		var err error
 		if p.copy.pieces, err = s.receipts(p.copy); err != nil {
 			return err

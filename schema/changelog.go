@@ -83,6 +83,25 @@ func (v Version) LogLayout() Layout {
 	return append(layout, LogColumns()...)
 }
 
+// KeyNames returns the fields by which the stream names a row.
+func (v Version) KeyNames() (names []string) {
+	if len(v.Shape.Parts) > 0 {
+		for _, column := range v.Shape.KeyColumns(&v.Shape.Parts[0]) {
+			names = append(names, v.Layout[column].Name)
+		}
+	}
+	return names
+}
+
+// LogComments is Comments by the log's field ids.
+func (v Version) LogComments() map[int]string {
+	comments := map[int]string{}
+	for number, comment := range v.Shape.Comments {
+		comments[v.Log.IDs[v.Shape.Column(number)]] = comment
+	}
+	return comments
+}
+
 // nextLog numbers the columns of shape. A log that has stopped keeps its numbering, for when it is taken up again.
 func (v Version) nextLog(shape *Shape) *LogFields {
 	if v.Log == nil && !shape.Mode.Logs() {

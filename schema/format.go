@@ -5,12 +5,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
-	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/google/uuid"
 )
 
 // Format returns a value for people to read: NULL, or text that PostgreSQL takes as input for the column.
@@ -30,7 +31,7 @@ func (v *columnView) format(t Type, i int) string {
 	case t.Kind == Boolean:
 		return strconv.FormatBool(v.boolean(i))[:1]
 	}
-	return formatBytes(t, v.bytes(i))
+	return string(appendFormatted(nil, t, v.bytes(i)))
 }
 
 func (v *columnView) formatList(t Type, i int) string {
@@ -52,52 +53,69 @@ func QuoteElement(text string) string {
 	return `"` + strings.ReplaceAll(strings.ReplaceAll(text, `\`, `\\`), `"`, `\"`) + `"`
 }
 
-func formatBytes(t Type, value []byte) string {
+func appendFormatted(dst []byte, t Type, value []byte) []byte {
 	const clock = "15:04:05.999999"
 	le := binary.LittleEndian
 	switch t.Kind {
 	case Int:
-		return strconv.Itoa(int(int32(le.Uint32(value))))
+		return strconv.AppendInt(dst, int64(int32(le.Uint32(value))), 10)
 	case Long:
-		return strconv.FormatInt(int64(le.Uint64(value)), 10)
+		return strconv.AppendInt(dst, int64(le.Uint64(value)), 10)
 	case Float:
-		return formatFloat(float64(math.Float32frombits(le.Uint32(value))), 32)
+		return appendFloat(dst, float64(math.Float32frombits(le.Uint32(value))), 32)
 	case Double:
-		return formatFloat(math.Float64frombits(le.Uint64(value)), 64)
+		return appendFloat(dst, math.Float64frombits(le.Uint64(value)), 64)
 	case Decimal:
-		unscaled := decimal128.New(int64(le.Uint64(value[8:])), le.Uint64(value))
-		unit := decimal128.GetScaleMultiplier(t.Scale)
-		return new(big.Rat).SetFrac(unscaled.BigInt(), unit.BigInt()).FloatString(t.Scale)
+		return appendScaled(dst, decimal128.New(int64(le.Uint64(value[8:])), le.Uint64(value)), t.Scale)
 	case Date:
-		return formatMoment(time.Unix(int64(int32(le.Uint32(value)))*(microsPerDay/microsPerSecond), 0), "")
+		return appendMoment(dst, time.Unix(int64(int32(le.Uint32(value)))*(microsPerDay/microsPerSecond), 0), "")
 	case Time:
-		return time.UnixMicro(int64(le.Uint64(value))).UTC().Format(clock)
+		return time.UnixMicro(int64(le.Uint64(value))).UTC().AppendFormat(dst, clock)
 	case Timestamp:
-		return formatMoment(time.UnixMicro(int64(le.Uint64(value))), " "+clock)
+		return appendMoment(dst, time.UnixMicro(int64(le.Uint64(value))), " "+clock)
 	case Timestamptz:
-		return formatMoment(time.UnixMicro(int64(le.Uint64(value))), " "+clock+"-07")
+		return appendMoment(dst, time.UnixMicro(int64(le.Uint64(value))), " "+clock+"-07")
 	case UUID:
-		return fmt.Sprintf("%x-%x-%x-%x-%x", value[:4], value[4:6], value[6:8], value[8:10], value[10:])
+		return append(dst, uuid.UUID(value).String()...)
 	case Binary:
-		return `\x` + hex.EncodeToString(value)
+		return hex.AppendEncode(append(dst, `\x`...), value)
 	default:
-		return string(value)
+		return append(dst, value...)
 	}
 }
 
-func formatFloat(value float64, bits int) string {
+func appendFloat(dst []byte, value float64, bits int) []byte {
 	if math.IsInf(value, 0) {
-		return strings.TrimPrefix(fmt.Sprint(value), "+") + "inity"
+		return append(dst, strings.TrimPrefix(fmt.Sprint(value), "+")+"inity"...)
 	}
-	return strconv.FormatFloat(value, 'g', -1, bits)
+	return strconv.AppendFloat(dst, value, 'g', -1, bits)
 }
 
-// formatMoment prints the date, then the time of day in the given layout, then the era.
-func formatMoment(moment time.Time, clock string) string {
+func appendScaled(dst []byte, unscaled decimal128.Num, scale int) []byte {
+	if unscaled.Sign() < 0 {
+		dst, unscaled = append(dst, '-'), unscaled.Abs()
+	}
+	start := len(dst)
+	if unscaled.HighBits() == 0 {
+		dst = strconv.AppendUint(dst, unscaled.LowBits(), 10)
+	} else {
+		dst = unscaled.BigInt().Append(dst, 10)
+	}
+	for len(dst)-start <= scale {
+		dst = slices.Insert(dst, start, '0')
+	}
+	if scale == 0 {
+		return dst
+	}
+	return slices.Insert(dst, len(dst)-scale, '.')
+}
+
+// appendMoment adds the date, then the time of day in the given layout, then the era.
+func appendMoment(dst []byte, moment time.Time, clock string) []byte {
 	moment = moment.UTC()
 	year, era := moment.Year(), ""
 	if year < 1 {
 		year, era = 1-year, " BC"
 	}
-	return fmt.Sprintf("%04d%s%s", year, moment.Format("-01-02"+clock), era)
+	return append(moment.AppendFormat(fmt.Appendf(dst, "%04d", year), "-01-02"+clock), era...)
 }

@@ -138,7 +138,7 @@ func TestThoroughCompactionGetsToAColdFileBesideAHotOne(t *testing.T) {
 	defer p.Close()
 	require.NoError(t, p.Apply(r.ctx, r.changes(schema.Delete, document(1, null), document(4, null))))
 	r.flush(p)
-	require.Equal(t, cold[0].Key, planner{target, Thorough, 1}.wasteful(p.files)[0].Key)
+	require.Equal(t, cold[0].Key, planner{target, Thorough, 1, nil}.wasteful(p.files)[0].Key)
 }
 
 func TestStreamWritesOneFileForAPartitionInARound(t *testing.T) {

@@ -126,8 +126,8 @@ func (m *model) compactToTheEnd() {
 	for _, f := range files {
 		require.Empty(m, f.DeletesFrom)
 		if f.Size < m.sink.fileSize/2 {
-			require.False(m, small[partitionOf(f)])
-			small[partitionOf(f)] = true
+			require.False(m, small[planner{}.partitionOf(f)])
+			small[planner{}.partitionOf(f)] = true
 		}
 		m.checkArranged(f)
 		m.checkNoDroppedColumn(f)

@@ -84,6 +84,14 @@ func (p *Part) Buffered() int64 {
 	return size
 }
 
+// Size is that of the data files that have ended.
+func (p *Part) Size() (size int64) {
+	for _, f := range p.files {
+		size += f.Size
+	}
+	return size
+}
+
 // Shed frees memory. It ends the open data file only if many deletes wait for rows of that file.
 func (p *Part) Shed(ctx context.Context) error {
 	return p.do(ctx, func() error {

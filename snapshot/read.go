@@ -12,10 +12,12 @@ import (
 
 	"tarn/schema"
 	"tarn/source"
+	"tarn/wal"
 )
 
 // Job is the read of one table or partition.
 type Job struct {
+	Offset  wal.LSN // added to the LSN of each row
 	Heaps   []source.Heap
 	Columns []schema.Attribute
 	Layout  schema.Layout
@@ -122,7 +124,7 @@ func (s *Snapshot) readShare(job *running, conn *source.Conn, share share, outpu
 		return err
 	}
 	// A copied row carries the position just before the snapshot's, since a commit can sit exactly on that.
-	rows := newRowWriter(job.ctx, job.Job, s.LSN-1, s.reader, output)
+	rows := newRowWriter(job.ctx, job.Job, s.LSN-1+job.Offset, s.reader, output)
 	rows.expect(types, job.Layout)
 	for _, chunk := range share.chunks {
 		if err := rows.readChunk(job.ctx, conn.PgConn(), mark+query+chunk.condition(), chunk.Range); err != nil {

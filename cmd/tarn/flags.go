@@ -8,6 +8,7 @@ import (
 
 	"tarn/catalog"
 	"tarn/pipeline"
+	"tarn/schema"
 	"tarn/source"
 )
 
@@ -22,6 +23,7 @@ type flags struct {
 	Verify   verifyCommand   `cmd:"" help:"Prove the lake equal to the source while writes go on."`
 	Backfill backfillCommand `cmd:"" help:"Copy tables again and swap them in."`
 	Worker   workerCommand   `cmd:"" help:"Read one share of a copy that a sync or backfill with --share coordinates."`
+	Changes  changesCommand  `cmd:"" help:"Write a table's change log to standard output, in order."`
 	Compact  compactCommand  `cmd:"" help:"Run upkeep to the end now, leaving no delete files."`
 	Reset    resetCommand    `cmd:"" help:"After a lost slot: make a new one and have every table copied again."`
 	Teardown teardownCommand `cmd:"" help:"Drop the slot, and the publication if tarn made it. The lake stays."`
@@ -45,15 +47,17 @@ type flags struct {
 
 	Tables  patterns `group:"Tables" placeholder:"PATTERN,..." help:"Mirror only these, such as public.orders or sales.* (default: all)."`
 	Exclude patterns `group:"Tables" placeholder:"PATTERN,..." help:"Leave these out, even if --tables matches them."`
+	Mode    string   `group:"Tables" placeholder:"mirror|changelog|both" help:"Keep each table's present rows, a log of its changes, or both (default: as the last sync did, at first mirror)."`
 	Athena  bool     `group:"Tables" help:"Write uuid and time as strings, and fold names to lower case."`
 
-	Lake           string        `group:"Lake" placeholder:"LOCATION" help:"s3://bucket/prefix or a folder."`
-	CommitInterval time.Duration `group:"Lake" default:"${commitInterval}" help:"Least time between commits while changes keep coming."`
-	TargetFileSize size          `group:"Lake" default:"${targetFileSize}" help:"Size of data files, from 4KiB to 2GiB."`
-	FormatVersion  int           `group:"Lake" placeholder:"2|3" help:"Iceberg's format version; 3 writes deletion vectors (default: 2)."`
-	Retain         period        `group:"Lake" placeholder:"DURATION" help:"How long old snapshots stay, such as 36h or 7d (default: 1d)."`
-	Grace          period        `group:"Lake" placeholder:"DURATION" help:"How long a file stays for running queries once nothing refers to it (default: 1h)."`
-	PurgeAfter     limit         `group:"Lake" placeholder:"DURATION" help:"Longest that a deleted row or a dropped column survives in any file (default: never)."`
+	Lake            string        `group:"Lake" placeholder:"LOCATION" help:"s3://bucket/prefix or a folder."`
+	CommitInterval  time.Duration `group:"Lake" default:"${commitInterval}" help:"Least time between commits while changes keep coming."`
+	TargetFileSize  size          `group:"Lake" default:"${targetFileSize}" help:"Size of data files, from 4KiB to 2GiB."`
+	FormatVersion   int           `group:"Lake" placeholder:"2|3" help:"Iceberg's format version; 3 writes deletion vectors (default: 2)."`
+	Retain          period        `group:"Lake" placeholder:"DURATION" help:"How long old snapshots stay, such as 36h or 7d (default: 1d)."`
+	Grace           period        `group:"Lake" placeholder:"DURATION" help:"How long a file stays for running queries once nothing refers to it (default: 1h)."`
+	PurgeAfter      limit         `group:"Lake" placeholder:"DURATION" help:"Longest that a deleted row or a dropped column survives in any file (default: never)."`
+	ChangelogRetain limit         `group:"Lake" placeholder:"DURATION" help:"How long a change log keeps a change (default: for ever; never lifts a limit)."`
 
 	Catalog           string `group:"Catalog" placeholder:"glue|URL" help:"Commit through AWS Glue (glue or glue:ID) or an Iceberg REST catalog (default: none)."`
 	CatalogWarehouse  string `group:"Catalog" placeholder:"NAME" help:"The REST catalog's warehouse."`
@@ -86,14 +90,16 @@ func (f *flags) source() source.Source {
 func (f *flags) config(log *slog.Logger) pipeline.Config {
 	return pipeline.Config{
 		Source: f.source(), Lake: f.Lake, Slot: f.Slot, Publication: f.Publication, CacheDir: f.CacheDir,
-		Selection: source.Selection{Tables: f.Tables, Exclude: f.Exclude, Athena: f.Athena, Settings: f.tableSettings},
+		Selection: source.Selection{
+			Tables: f.Tables, Exclude: f.Exclude, Athena: f.Athena, Mode: schema.Mode(f.Mode), Settings: f.tableSettings,
+		},
 
 		CommitInterval: f.CommitInterval, TargetFileSize: int64(f.TargetFileSize), Memory: int64(f.Memory),
 		CopyWorkers: f.CopyWorkers, CopyRate: int64(f.CopyRate), DecodingWorkMem: int64(f.DecodingWorkMem),
 		Share: f.Share, ShareTimeout: f.ShareTimeout,
 
 		Retain: time.Duration(f.Retain), Grace: time.Duration(f.Grace), PurgeAfter: time.Duration(f.PurgeAfter),
-		FormatVersion: f.FormatVersion, CacheSize: int64(f.CacheSize),
+		ChangelogRetain: time.Duration(f.ChangelogRetain), FormatVersion: f.FormatVersion, CacheSize: int64(f.CacheSize),
 		Catalog: catalog.Options{
 			URI: f.Catalog, Warehouse: f.CatalogWarehouse, Token: f.CatalogToken, Credential: f.CatalogCredential,
 			OAuthURL: f.CatalogOauthURL, Scope: f.CatalogScope, SigV4: f.CatalogSigv4,

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	"time"
 
@@ -69,7 +70,7 @@ func (a *app) execute(ctx context.Context, args []string) error {
 		return command.Run()
 	}
 	a.flags, a.log = parsed, parsed.logger(a.console)
-	if name := command.Selected().Name; name != "status" && name != "wait" && !parsed.source().Given() {
+	if !slices.Contains([]string{"status", "wait", "changes"}, command.Selected().Name) && !parsed.source().Given() {
 		return fault.Usage.Errorf("no source: pass --source with a connection string such as " +
 			"postgres://user@host/database, or set PGHOST, PGDATABASE and the like")
 	}

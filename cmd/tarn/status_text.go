@@ -65,7 +65,13 @@ func cutText(cut *pipeline.Cut) string {
 	out := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row(out, "TABLE", "STATE", "SNAPSHOT", "METADATA")
 	for _, table := range cut.Tables {
-		row(out, table.String(), table.State, strconv.FormatInt(table.SnapshotID, 10), table.MetadataLocation)
+		if table.MetadataLocation != "" || table.ChangelogMetadataLocation == "" {
+			row(out, table.String(), table.State, strconv.FormatInt(table.SnapshotID, 10), table.MetadataLocation)
+		}
+		if table.ChangelogMetadataLocation != "" {
+			row(out, table.String()+" (change log)", table.State, strconv.FormatInt(table.ChangelogSnapshotID, 10),
+				table.ChangelogMetadataLocation)
+		}
 	}
 	_ = out.Flush() // to memory
 	return text.String()

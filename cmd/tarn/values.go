@@ -68,7 +68,7 @@ type limit period
 
 func (l *limit) UnmarshalText(text []byte) error {
 	if string(text) == "never" {
-		*l = limit(pipeline.NoPurge)
+		*l = limit(pipeline.Never)
 		return nil
 	}
 	return (*period)(l).UnmarshalText(text)
