@@ -58,6 +58,13 @@ func (p *Pipeline) EqualTo(name, query string) {
 // not. PostgreSQL casts the lake's values to the query's types and compares the rows' text, duplicates included.
 func (p *Pipeline) Diff(location string, scan Scan, query string) string {
 	p.tb.Helper()
+	return p.diff(query, func(delimiters map[string]string) Contents {
+		return p.ask(request{Location: location, Scan: scan, Delimiters: delimiters}).Contents
+	})
+}
+
+func (p *Pipeline) diff(query string, read func(delimiters map[string]string) Contents) string {
+	p.tb.Helper()
 	ctx, conn := p.tb.Context(), p.connect()
 	defer conn.Close(ctx)
 	_, err := conn.Exec(ctx, "BEGIN; CREATE TEMP TABLE source_rows AS "+query+
@@ -65,11 +72,11 @@ func (p *Pipeline) Diff(location string, scan Scan, query string) string {
 	require.NoError(p.tb, err, query)
 
 	names, delimiters := p.describe(conn)
-	lake := p.ask(request{Location: location, Scan: scan, Delimiters: delimiters})
+	lake := read(delimiters)
 	if !sameSet(names, lake.Columns) {
 		return fmt.Sprintf("the lake has the columns %q and the source %q", lake.Columns, names)
 	}
-	p.load(conn, lake.Contents)
+	p.load(conn, lake)
 
 	var diff string
 	require.NoError(p.tb, conn.QueryRow(ctx, `
