@@ -25,7 +25,7 @@ const (
 // Polars 1.44 takes a decimal's missing bounds for zero.
 func (e *Encoder) Stats(key []int) (all []manifests.ColumnStats) {
 	for i, c := range e.columns {
-		covered := i < boundedColumns || c.ID < schema.FirstFieldID || slices.Contains(key, i) ||
+		covered := i < boundedColumns || strings.HasPrefix(c.Name, schema.ReservedPrefix) || slices.Contains(key, i) ||
 			c.Type.Kind == schema.Decimal
 		if covered && !c.Type.IsList() && (c.ID != schema.ExactFieldID || c.summary.nulls < e.rows) {
 			all = append(all, c.stats())
