@@ -143,7 +143,9 @@ install_kubernetes() {
 
 install_airflow() {
     has micromamba || fail "Airflow is installed with micromamba: install that first"
-    from_conda_forge airflow python=3.13 apache-airflow-core=3.1 apache-airflow-providers-standard pyiceberg=0.11 pyarrow
+    # With a later SQLAlchemy, which the package allows, Airflow does not start.
+    from_conda_forge airflow python=3.13 apache-airflow-core=3.1 apache-airflow-providers-standard \
+        sqlalchemy=2.0 pyiceberg=0.11 pyarrow
 }
 
 install_shells() {
