@@ -55,7 +55,7 @@ func TestPipelinesShareALakeButNoTable(t *testing.T) {
 func BenchmarkWALSenders(b *testing.B) {
 	const tables, rowsEach, rowsToACommit = 4, 250_000, 100
 	p := suite.NewOn(b, pgtest.New(b, "autovacuum=off", "max_wal_size=8GB", "checkpoint_timeout=1h"))
-	orders, err := os.ReadFile("../../bench/orders.sql")
+	orders, err := os.ReadFile("../../bench/shapes/orders.sql")
 	require.NoError(b, err)
 	p.Exec(string(orders))
 	var names []string
@@ -74,8 +74,8 @@ func BenchmarkWALSenders(b *testing.B) {
 	}
 	spent, backlogs := map[int]time.Duration{}, 0
 	for ; b.Loop(); backlogs++ {
-		p.Exec(fmt.Sprintf(`DO $$ BEGIN FOR first IN %d..%d BY %[3]d LOOP FOR n IN 0..%d LOOP
-			EXECUTE format('INSERT INTO orders%%s SELECT * FROM order_rows($1, $1 + %[3]d - 1)', n) USING first; COMMIT;
+		p.Exec(fmt.Sprintf(`DO $$ BEGIN FOR low IN %d..%d BY %[3]d LOOP FOR n IN 0..%d LOOP
+			EXECUTE format('INSERT INTO orders%%s SELECT * FROM order_rows($1, $1 + %[3]d - 1)', n) USING low; COMMIT;
 			END LOOP; END LOOP; END $$`, backlogs*rowsEach+1, (backlogs+1)*rowsEach, rowsToACommit, tables-1))
 		p.Sudo("CHECKPOINT")
 		for count, parts := range splits {
