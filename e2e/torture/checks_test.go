@@ -24,6 +24,8 @@ func (w *world) checkSlot() rig.Cut {
 
 // checkCut checks the newest checkpoint while the load and the faults go on.
 func (w *world) checkCut() {
+	w.journal.Info("CHECK a cut")
+	defer w.journal.Info("CHECKED")
 	w.gate.removals.Lock()
 	defer w.gate.removals.Unlock()
 	cut := w.p.Latest()
@@ -93,6 +95,8 @@ func (w *world) catchUp() {
 
 // checkAtRest requires that tarn gets over all that has happened, and compares every column with the source.
 func (w *world) checkAtRest() {
+	w.journal.Info("CHECK at rest")
+	defer w.journal.Info("CHECKED")
 	w.load.running.Lock()
 	defer w.load.running.Unlock()
 	w.p.Sudo("SELECT note('accounts', 0)") // so that the one in catchUp changes no row

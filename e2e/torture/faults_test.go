@@ -30,7 +30,10 @@ type fault struct {
 }
 
 func instant(bitten bool) *fault {
-	return &fault{bitten: func() bool { return bitten }, heal: func() {}}
+	if !bitten {
+		return nil
+	}
+	return &fault{bitten: func() bool { return true }, heal: func() {}}
 }
 
 func (w *world) kinds() []kind {

@@ -49,12 +49,13 @@ type misdeed func(w http.ResponseWriter, r *http.Request, server http.Handler)
 // newGate moves the lake to S3, and returns the variables with which tarn goes through the gate.
 func newGate(t *testing.T, p *rig.Pipeline) (*gate, []string) {
 	p.UseS3()
-	g := &gate{t: t, server: resigning(t), keys: filepath.Join(p.Dir, "keys.json")}
+	dir := t.TempDir()
+	g := &gate{t: t, server: resigning(t), keys: filepath.Join(dir, "keys.json")}
 	g.renewKeys()
 	front := httptest.NewServer(g)
 	t.Cleanup(front.Close)
 	g.wire = newWire(t, front.URL)
-	config := filepath.Join(p.Dir, "aws-config")
+	config := filepath.Join(dir, "aws-config")
 	require.NoError(t, os.WriteFile(config, []byte("[default]\ncredential_process = cat '"+g.keys+"'\n"), 0o600))
 	return g, slices.Concat(p.Env, []string{
 		"AWS_ENDPOINT_URL=" + g.wire.url, "AWS_ENDPOINT_URL_S3=" + g.wire.url, "AWS_CONFIG_FILE=" + config,

@@ -61,6 +61,8 @@ BEGIN
     INSERT INTO events (payload) SELECT md5(random()::text) FROM generate_series(1, 300);
     BEGIN
         UPDATE events SET payload = 'rolled back' WHERE id % 3 = 0;
+        -- The server reads so many back from its own disk in pieces, if it has had to put them there.
+        INSERT INTO events (payload) SELECT 'rolled back' FROM generate_series(1, CASE pick(10) WHEN 0 THEN 5000 END);
         RAISE division_by_zero;
     EXCEPTION WHEN division_by_zero THEN
         PERFORM pg_sleep(0.05);

@@ -118,6 +118,7 @@ func (s *storm) strike() {
 	}
 	k := lots[s.random.IntN(len(lots))]
 	if f := k.inject(s.world); f != nil {
+		s.journal.Info("STRIKE", "fault", k.name)
 		s.inForce[k.group] = &striking{fault: f, name: k.name, healAt: time.Now().Add(biteWithin)}
 		if k.severe {
 			s.severeSince++
@@ -137,6 +138,7 @@ func (s *storm) tend() {
 			if f.heal(); !f.bitten {
 				s.tally.work["faults that missed, and are not counted"]++
 			}
+			s.journal.Info("HEAL", "fault", f.name, "bitten", f.bitten)
 			delete(s.inForce, group)
 		}
 	}

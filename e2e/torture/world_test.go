@@ -1,7 +1,9 @@
 package torture
 
 import (
+	"log/slog"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -36,6 +38,7 @@ type world struct {
 	command   *rig.Process     // a backfill or a compaction, or nil
 	abandoned []*tcpproxy.Link // that are never mended, and that tarn must get over by itself
 	tally     tally
+	journal *slog.Logger // in the form of tarn's logs and beside them, so that they sort together
 }
 
 // node is one machine that runs tarn.
@@ -52,6 +55,11 @@ func newWorld(t *testing.T, seed uint64) *world {
 	cluster := pgtest.New(t, "logical_decoding_work_mem=64kB", "deadlock_timeout=100ms", "shared_buffers=16MB",
 		"checkpoint_timeout=30s", "max_wal_size=64MB", "min_wal_size=32MB", "autovacuum_naptime=10s")
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 1)), p: suite.NewOn(t, cluster), tally: newTally()}
+	w.p.Dir = t.ArtifactDir()
+	journal, err := os.Create(filepath.Join(w.p.Dir, "storm.log"))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, journal.Close()) })
+	w.journal = slog.New(slog.NewTextHandler(journal, nil))
 	if w.disk, w.noDisk = smallDisk(t); w.noDisk != nil {
 		w.disk = t.TempDir()
 	}
