@@ -204,7 +204,7 @@ func (r *Replication) Start(
 	if err != nil {
 		return nil, fmt.Errorf("start the stream: %w", err)
 	}
-	r.hijacked = true
+	r.hijacked, r.watchdog.atWork = true, streamAtWork
 	r.socket.pace()
 	raw.Frontend.SendQuery(&pgproto3.Query{String: fmt.Sprintf(
 		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '2', streaming 'on', publication_names %s)",

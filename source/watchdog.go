@@ -31,15 +31,23 @@ type watchdog struct {
 	patience time.Duration
 	socket   net.Conn // nil while it is connecting, which has a deadline
 	process  string
+	atWork   string // commandAtWork or streamAtWork
 	barked   atomic.Bool
 }
+
+// A process is at work unless it waits for tarn. A sender that waits for WAL may be making a slot on a standby, but
+// one that streams would answer tarn's reports.
+const (
+	commandAtWork = "coalesce(wait_event, '') NOT IN ('ClientRead', 'ClientWrite')"
+	streamAtWork  = "coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')"
+)
 
 // processName tells a server process from a later one with the same id.
 const processName = "concat(pid, ' ', backend_start)"
 
 // watched puts a watchdog on the connection that config makes.
 func (s Source) watched(config *pgx.ConnConfig) *watchdog {
-	d := &watchdog{source: s, patience: config.ConnectTimeout}
+	d := &watchdog{source: s, patience: config.ConnectTimeout, atWork: commandAtWork}
 	build, setUp := config.BuildFrontend, config.AfterConnect
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
 		line := watchedLine{d, r, w}
@@ -96,7 +104,7 @@ func (d *watchdog) watch(move func([]byte) (int, error), p []byte) (int, error) 
 // investigate runs until the wait is over, one way or the other.
 func (d *watchdog) investigate(ctx context.Context) {
 	for score := 0; ; {
-		switch working, err := d.ask(ctx, "wait_event_type IS DISTINCT FROM 'Client'"); {
+		switch working, err := d.ask(ctx, d.atWork); {
 		case working:
 			score = 0
 		case IsBusy(err):
@@ -105,10 +113,10 @@ func (d *watchdog) investigate(ctx context.Context) {
 			score += scoreIfSilent
 		}
 		if score >= hopeless && ctx.Err() == nil {
-			// Otherwise the process would keep its locks, its snapshot and the lead until the server noticed too.
-			_, _ = d.ask(context.WithoutCancel(ctx), "pg_terminate_backend(pid)")
 			d.barked.Store(true)
 			_ = d.socket.Close()
+			// Otherwise the process would keep its locks, its snapshot and the lead until the server noticed too.
+			_, _ = d.ask(context.WithoutCancel(ctx), "pg_terminate_backend(pid)")
 			return
 		}
 		select {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tarn/internal/pgtest"
 	"tarn/internal/rig"
 	"tarn/internal/tcpproxy"
 )
@@ -52,16 +53,41 @@ func TestVerifyFailsOnASilentStream(t *testing.T) {
 }
 
 func TestSilenceIsWaitedOutWhileTheServerWorks(t *testing.T) {
-	p, wire := wired(t, small(t))
-	open := p.Connect("app")
-	require.NoError(t, open.PgConn().Exec(t.Context(), "BEGIN; INSERT INTO t (n) VALUES (1)").Close())
+	t.Parallel()
+	t.Run("for an open transaction", func(t *testing.T) {
+		p := small(t)
+		open := p.Connect("app").PgConn()
+		require.NoError(t, open.Exec(t.Context(), "BEGIN; INSERT INTO t (n) VALUES (1)").Close())
+		waitsForItsSlot(t, p, func() { require.NoError(t, open.Exec(t.Context(), "COMMIT").Close()) })
+	})
+	t.Run("for the primary of a standby", func(t *testing.T) {
+		t.Parallel()
+		if suite.Cluster(t).Major() < 16 {
+			t.Skip("a standby decodes from PostgreSQL 16 on")
+		}
+		primary := suite.NewOn(t, pgtest.New(t))
+		primary.Exec("CREATE TABLE t (id int PRIMARY KEY); CREATE PUBLICATION lake FOR TABLE t")
+		p := *primary
+		p.Database = p.On(p.Cluster.Standby(t, "hot_standby_feedback=on"))
+		p.Env = append(p.Env, "TARN_PUBLICATION=lake")
+		p.Sudo("SELECT pg_wal_replay_pause()")
+		waitsForItsSlot(t, &p, func() {
+			p.Sudo("SELECT pg_wal_replay_resume()")
+			primary.Sudo("SELECT pg_log_standby_snapshot()")
+		})
+	})
+}
+
+func waitsForItsSlot(t *testing.T, p *rig.Pipeline, release func()) {
+	wire := newWire(t, p.URL)
+	p.Source = wire.url + "&connect_timeout=4&wal_sender_timeout=4s"
 	sync := p.Follow()
 	for range 3 { // two bad answers would be the end
-		sync.Eventually("tarn asks after the connection", wire.set(func(*tcpproxy.Link) {}, saying("'Client'")).sprung)
+		sync.Eventually("tarn asks after the connection", wire.set(func(*tcpproxy.Link) {}, saying("'ClientRead'")).sprung)
 	}
-	require.NoError(t, open.PgConn().Exec(t.Context(), "COMMIT").Close())
-	mirrors(p, sync)
-	require.NotRegexp(t, "create slot.*gone silent", sync.Log())
+	release()
+	sync.AwaitLog("created the slot")
+	require.NotContains(t, sync.Log(), "gone silent")
 }
 
 func TestLeaderThatFreezesBeforeItStreamsLosesTheLead(t *testing.T) {
