@@ -37,6 +37,11 @@
 // A table that cannot be mirrored is blocked, and one that was dropped or deselected is gone. Both keep their last
 // exact state in the lake and leave the cut.
 //
+// # A change log
+//
+// A table may have a log beside its mirror, or in its place. Each change goes to the log just before the mirror takes
+// it, and the two are published together: changelog_commit.go tells how. A copy enters the log as told in restate.go.
+//
 // # Who owns what
 //
 // One goroutine, the loop, decodes and makes every decision. The queue's goroutine owns the parts' files and the

@@ -178,7 +178,10 @@ func (s *strikes) add(name source.Name, n int) int {
 // blame decides whether an error costs one table its place or ends the session, in which case it is returned. A new
 // session costs a replay and setting aside costs a copy, so a table gets the benefit of the doubt a few times.
 func (s *session) blame(t *table, err error) error {
-	const allowed = 2
+	allowed := 2
+	if t.log != nil { // setting aside would cost its log the changes too
+		allowed = 8
+	}
 	ofAll := []error{manifests.ErrConflict, syscall.ENOSPC, context.Canceled}
 	switch {
 	case err == nil, s.ctx.Err() != nil, slices.ContainsFunc(ofAll, func(e error) bool { return errors.Is(err, e) }):
