@@ -58,8 +58,7 @@ func newGlueEntry(name manifests.Name, version manifests.Version) (*glueEntry, e
 	entry := &glueEntry{name: name, location: m.Location, metadataFile: version.Location}
 	spelled := map[string]string{}
 	// Engines take the columns from the metadata file. These are for Athena's and Lake Formation's listings.
-	for _, field := range m.schema(m.CurrentSchemaID).Fields {
-		c := field.known
+	for _, c := range m.schema(m.CurrentSchemaID).Fields {
 		folded := strings.ToLower(oneLine(c.Name, maxGlueText))
 		if other, taken := spelled[folded]; taken {
 			return nil, fault.Usage.Errorf("Glue would fold the columns %q and %q into one: pass --athena, or "+
@@ -71,8 +70,8 @@ func newGlueEntry(name manifests.Name, version manifests.Version) (*glueEntry, e
 	return entry, nil
 }
 
-func glueColumn(name string, c column) types.Column {
-	listed := types.Column{Name: &name, Type: aws.String(hiveType(c.Type)), Parameters: map[string]string{
+func glueColumn(name string, c manifests.Column) types.Column {
+	listed := types.Column{Name: &name, Type: aws.String(hiveType(c.Type.Primitive())), Parameters: map[string]string{
 		"iceberg.field.id":       strconv.Itoa(c.ID),
 		"iceberg.field.optional": strconv.FormatBool(!c.Required),
 		"iceberg.field.current":  "true",
@@ -84,11 +83,11 @@ func glueColumn(name string, c column) types.Column {
 }
 
 // hiveType knows the types that tarn writes: primitives and lists of them.
-func hiveType(icebergType any) string {
-	if nested, ok := icebergType.(map[string]any); ok && nested["type"] == "list" {
-		return fmt.Sprintf("array<%s>", hiveType(nested["element"]))
+func hiveType(primitive string, inList bool) string {
+	if inList {
+		return fmt.Sprintf("array<%s>", hiveType(primitive, false))
 	}
-	switch primitive, _ := withoutSpaces(icebergType).(string); primitive {
+	switch primitive {
 	case "long":
 		return "bigint"
 	case "timestamptz":
@@ -96,7 +95,7 @@ func hiveType(icebergType any) string {
 	case "time", "uuid", "":
 		return "string"
 	default:
-		return primitive
+		return strings.ReplaceAll(primitive, " ", "")
 	}
 }
 

@@ -114,11 +114,11 @@ func (c *restCommit) stage(ctx context.Context) (*metadata, error) {
 		return nil, err
 	}
 	fields := slices.DeleteFunc(slices.Clone(c.next.schema(c.next.CurrentSchemaID).Fields),
-		func(f verbatim[column]) bool { return f.known.ID != 1 })
+		func(f manifests.Column) bool { return f.ID != 1 })
 	var reply tableReply
 	err := c.call(ctx, http.MethodPost, path{c.name.Namespace, "tables"}, object{
 		"name": c.name.Table, "location": c.next.Location, "stage-create": true,
-		"schema":     tableSchema{Type: "struct", Fields: fields},
+		"schema":     manifests.Schema{Type: "struct", Fields: fields},
 		"properties": object{formatVersionProperty: strconv.Itoa(c.next.FormatVersion)},
 	}, &reply)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tarn/fault"
+	"tarn/manifests"
 )
 
 // This file has the updates for schemas, partition specs and sort orders, whose ids are the catalog's to give.
@@ -16,11 +17,11 @@ func (c *change) setSchemas() {
 	known := slices.Clip(c.base.Schemas)
 	for _, s := range c.next.Schemas {
 		id := s.ID
-		if old := c.base.schema(id); old != nil && old.equal(s) {
+		if old := c.base.schema(id); old != nil && old.Equal(s) {
 			c.schemaIDs[id] = id
 			continue
 		}
-		if i := slices.IndexFunc(known, s.equal); i >= 0 {
+		if i := slices.IndexFunc(known, s.Equal); i >= 0 {
 			c.schemaIDs[id] = known[i].ID
 			continue
 		}
@@ -37,10 +38,10 @@ func (c *change) setSchemas() {
 }
 
 func (c *change) setSpecs() {
-	c.specIDs = number(c.base.specs(), c.next.specs(), func(id int, fields []partitionField) {
-		c.update("add-spec", object{"spec": partitionSpec{id, fields}})
+	c.specIDs = number(c.base.specs(), c.next.specs(), func(id int, fields []manifests.SpecField) {
+		c.update("add-spec", object{"spec": manifests.PartitionSpec{ID: int32(id), Fields: fields}})
 	})
-	if id := c.specIDs[c.next.DefaultSpecID]; id != c.base.DefaultSpecID {
+	if id := c.specIDs[int(c.next.DefaultSpecID)]; id != int(c.base.DefaultSpecID) {
 		c.update("set-default-spec", object{"spec-id": id})
 	}
 }
@@ -48,13 +49,13 @@ func (c *change) setSpecs() {
 func (c *change) setOrders() {
 	known, next := c.base.orders(), c.next.orders()
 	if _, listed := known[unsorted]; !listed && next[unsorted] != nil {
-		c.update("add-sort-order", object{"sort-order": sortOrder{unsorted, []sortField{}}})
+		c.update("add-sort-order", object{"sort-order": manifests.SortOrder{ID: unsorted, Fields: []manifests.SortField{}}})
 	}
 	known[unsorted] = nil
-	c.orderIDs = number(known, next, func(id int, fields []sortField) {
-		c.update("add-sort-order", object{"sort-order": sortOrder{id, fields}})
+	c.orderIDs = number(known, next, func(id int, fields []manifests.SortField) {
+		c.update("add-sort-order", object{"sort-order": manifests.SortOrder{ID: id, Fields: fields}})
 	})
-	if id := c.orderIDs[c.next.DefaultOrderID]; id != c.base.DefaultOrderID {
+	if id := c.orderIDs[c.next.DefaultSortOrderID]; id != c.base.DefaultSortOrderID {
 		c.update("set-default-sort-order", object{"sort-order-id": id})
 	}
 }

@@ -1,10 +1,10 @@
 package catalog
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
+
+	"tarn/manifests"
 )
 
 // object is a JSON object of a request.
@@ -37,11 +37,11 @@ func (c *change) require(kind, field string, value any) {
 // succession changes the table base into next. With prune it also removes the schemas and specs that next lacks.
 func succession(base, next *metadata, prune bool) (*change, error) {
 	c := newChange(base, next)
-	c.require("assert-table-uuid", "uuid", base.UUID)
+	c.require("assert-table-uuid", "uuid", base.TableUUID)
 	c.require("assert-current-schema-id", "current-schema-id", base.CurrentSchemaID)
 	c.require("assert-last-assigned-field-id", "last-assigned-field-id", base.LastColumnID)
 	c.require("assert-default-spec-id", "default-spec-id", base.DefaultSpecID)
-	c.require("assert-default-sort-order-id", "default-sort-order-id", base.DefaultOrderID)
+	c.require("assert-default-sort-order-id", "default-sort-order-id", base.DefaultSortOrderID)
 	c.require("assert-last-assigned-partition-id", "last-assigned-partition-id", base.LastPartitionID)
 	c.requireRefs()
 	if next.FormatVersion > base.FormatVersion {
@@ -60,13 +60,13 @@ func succession(base, next *metadata, prune bool) (*change, error) {
 func creation(staged, next *metadata) (*change, error) {
 	c := newChange(staged, next)
 	c.Requirements = []object{{"type": "assert-create"}}
-	c.update("assign-uuid", object{"uuid": staged.UUID})
+	c.update("assign-uuid", object{"uuid": staged.TableUUID})
 	c.update("upgrade-format-version", object{"format-version": next.FormatVersion})
 	c.update("add-schema", object{"schema": staged.schema(staged.CurrentSchemaID), "last-column-id": staged.LastColumnID})
 	c.update("set-current-schema", object{"schema-id": lastAdded})
-	c.update("add-spec", object{"spec": partitionSpec{Fields: []partitionField{}}})
+	c.update("add-spec", object{"spec": manifests.PartitionSpec{Fields: []manifests.SpecField{}}})
 	c.update("set-default-spec", object{"spec-id": lastAdded})
-	c.update("add-sort-order", object{"sort-order": sortOrder{Fields: []sortField{}}})
+	c.update("add-sort-order", object{"sort-order": manifests.SortOrder{Fields: []manifests.SortField{}}})
 	c.update("set-default-sort-order", object{"sort-order-id": lastAdded})
 	c.update("set-location", object{"location": next.Location})
 	properties := map[string]string{}
@@ -83,7 +83,7 @@ func creation(staged, next *metadata) (*change, error) {
 const lastAdded = -1
 
 func (c *change) requireRefs() {
-	names := map[string]ref{mainBranch: {}}
+	names := map[string]manifests.Ref{mainBranch: {}}
 	maps.Copy(names, c.base.Refs)
 	maps.Copy(names, c.next.Refs)
 	for _, name := range slices.Sorted(maps.Keys(names)) {
@@ -114,20 +114,16 @@ func (c *change) addContents() error {
 func (c *change) addSnapshots() error {
 	had := c.base.snapshotIDs()
 	for _, s := range c.next.Snapshots {
-		if had[s.known.ID] {
+		if had[s.ID] {
 			continue
 		}
 		if err := c.checkIDs(); err != nil {
 			return err
 		}
-		var fields map[string]json.RawMessage
-		if err := json.Unmarshal(s.whole, &fields); err != nil {
-			return err
+		if s.SchemaID != nil {
+			s.SchemaID = new(c.schemaIDs[*s.SchemaID])
 		}
-		if id := s.known.SchemaID; id != nil {
-			fields["schema-id"] = json.RawMessage(strconv.Itoa(c.schemaIDs[*id]))
-		}
-		c.update("add-snapshot", object{"snapshot": fields})
+		c.update("add-snapshot", object{"snapshot": s})
 	}
 	return nil
 }
@@ -156,8 +152,8 @@ func (c *change) setRefs() {
 func (c *change) removeSnapshots() {
 	kept := c.next.snapshotIDs()
 	for _, s := range c.base.Snapshots {
-		if !kept[s.known.ID] {
-			c.update("remove-snapshots", object{"snapshot-ids": []int64{s.known.ID}})
+		if !kept[s.ID] {
+			c.update("remove-snapshots", object{"snapshot-ids": []int64{s.ID}})
 		}
 	}
 }

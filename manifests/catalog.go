@@ -21,3 +21,15 @@ type Version struct {
 	Metadata []byte // its JSON; a Commit's base has it only as the catalog returned it
 	Token    string // whatever else the catalog needs to tell that it is still current
 }
+
+// The parts of a metadata file, for a Catalog that must look into one.
+type (
+	Metadata      = metadata
+	Schema        = tableSchema
+	Column        = column
+	PartitionSpec = partitionSpec
+	SpecField     = specField
+	SortOrder     = sortOrder
+	SortField     = sortField
+	Ref           = snapshotRef
+)

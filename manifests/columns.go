@@ -25,6 +25,21 @@ type column struct {
 	Required bool       `json:"required"`
 	Type     columnType `json:"type"`
 	Doc      string     `json:"doc,omitempty"`
+	// Only other engines set these. Without them, their snapshots would read differently.
+	InitialDefault carried `json:"initial-default,omitempty"`
+	WriteDefault   carried `json:"write-default,omitempty"`
+}
+
+// carried is JSON that tarn does not interpret. Unlike a json.RawMessage, it can be compared.
+type carried string
+
+func (c carried) MarshalJSON() ([]byte, error) { return []byte(c), nil }
+
+func (c *carried) UnmarshalJSON(data []byte) error {
+	if string(data) != "null" {
+		*c = carried(data)
+	}
+	return nil
 }
 
 // columnType is a primitive or a list of one, or else a type that another engine added.
@@ -72,6 +87,9 @@ func (t *columnType) UnmarshalJSON(data []byte) error {
 func respell(primitive string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(primitive, ", ", ","), ",", ", ")
 }
+
+// Primitive returns Iceberg's name of the type, or of the elements of a list. It is empty for any other nested type.
+func (t columnType) Primitive() (name string, inList bool) { return t.primitive, t.elementID != 0 }
 
 // element returns the primitive type, that of the elements for a list.
 func (t columnType) element() schema.Type {
@@ -183,7 +201,8 @@ func schemaOf(c Commit, exact bool) tableSchema {
 	return s
 }
 
-func (s *tableSchema) equal(other tableSchema) bool {
+// Equal disregards the schemas' own ids.
+func (s *tableSchema) Equal(other tableSchema) bool {
 	sorted := func(ids []int) []int { return slices.Sorted(slices.Values(ids)) }
 	return slices.Equal(s.Fields, other.Fields) &&
 		slices.Equal(sorted(s.IdentifierFieldIDs), sorted(other.IdentifierFieldIDs))
@@ -194,7 +213,7 @@ func (s *tableSchema) equal(other tableSchema) bool {
 func (m *metadata) setSchema(c Commit, exact bool) (changed bool, err error) {
 	current := m.schema()
 	wanted := schemaOf(c, exact || current != nil && current.column(schema.ExactFieldID) != nil)
-	if current != nil && current.equal(wanted) {
+	if current != nil && current.Equal(wanted) {
 		return false, nil
 	}
 	if err := m.checkColumns(columnsOf(c.Layout, true)); err != nil {
@@ -202,7 +221,7 @@ func (m *metadata) setSchema(c Commit, exact bool) (changed bool, err error) {
 			"run `tarn reset --yes` to copy the tables again", m.Location, err)
 	}
 	for _, s := range m.Schemas {
-		if s.equal(wanted) {
+		if s.Equal(wanted) {
 			m.CurrentSchemaID = s.ID
 			return true, nil
 		}

@@ -151,3 +151,12 @@ func uncompressed(t testing.TB, manifest []byte) []byte {
 	require.NoError(t, w.Close())
 	return file.Bytes()
 }
+
+func TestDefaultsThatAnotherEngineGaveItsColumnsAreCarriedAlong(t *testing.T) {
+	const theirs = `{"id":9,"name":"n","required":false,"type":"int","initial-default":7,"write-default":8}`
+	var c column
+	require.NoError(t, json.Unmarshal([]byte(theirs), &c))
+	written, err := json.Marshal(c)
+	require.NoError(t, err)
+	require.JSONEq(t, theirs, string(written))
+}

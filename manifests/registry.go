@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"tarn/fault"
@@ -91,5 +90,5 @@ func (m *metadata) agreesWith(sent *metadata) error {
 
 func sameField(a, b specField) bool {
 	a.Name = b.Name
-	return reflect.DeepEqual(a, b)
+	return a == b
 }

@@ -19,11 +19,11 @@ type partitionSpec struct {
 }
 
 type specField struct {
-	Source    int    `json:"source-id,omitzero"`
-	Sources   []int  `json:"source-ids,omitempty"` // another engine's transform of several columns
-	ID        int    `json:"field-id"`
-	Name      string `json:"name"`
-	Transform string `json:"transform"`
+	Source    int     `json:"source-id,omitzero"`
+	Sources   carried `json:"source-ids,omitempty"` // another engine's transform of several columns
+	ID        int     `json:"field-id"`
+	Name      string  `json:"name"`
+	Transform string  `json:"transform"`
 }
 
 func transformName(f schema.PartitionField) string {
