@@ -2,7 +2,6 @@
 package ddl
 
 import (
-	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -22,12 +21,6 @@ var suite rig.Suite
 func TestMain(m *testing.M) {
 	_ = flag.Set("test.parallel", "4") // the tests mostly wait; the command line still has the last word
 	os.Exit(suite.Run(m, "autovacuum=off"))
-}
-
-func setting(t *testing.T, name, otherwise string) int {
-	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), otherwise))
-	require.NoError(t, err, name)
-	return n
 }
 
 func position(p *rig.Pipeline) wal.LSN {
@@ -84,16 +77,10 @@ func readers(p *rig.Pipeline, table string) int {
 
 // version is a metadata file of a table.
 type version struct {
-	location   string
-	UUID       string `json:"table-uuid"`
-	Properties struct {
-		LSN wal.LSN `json:"tarn.lsn"`
-	}
+	location  string
+	UUID      string `json:"table-uuid"`
 	Snapshots []struct {
-		ID      int64 `json:"snapshot-id"`
-		Summary struct {
-			LSN wal.LSN `json:"tarn.lsn"`
-		}
+		ID int64 `json:"snapshot-id"`
 	}
 }
 

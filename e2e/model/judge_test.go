@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"path"
@@ -31,14 +32,16 @@ func abridge(value string) string {
 type judge struct {
 	versionsDone, checkpointsDone int
 	readings                      map[*object]reading
+	uuids                         map[string]string
 	// excused holds the tables that have had a reason to leave the cut since the lake last settled.
 	excused map[string]bool
 }
 
+func newJudge() judge {
+	return judge{readings: map[*object]reading{}, uuids: map[string]string{}, excused: map[string]bool{}}
+}
+
 func (w *world) excuse(names ...string) {
-	if w.excused == nil {
-		w.excused = map[string]bool{}
-	}
 	for _, name := range names {
 		w.excused[name] = true
 	}
@@ -58,6 +61,9 @@ func (w *world) review() {
 	for _, version := range versions[w.versionsDone:] {
 		r, name := w.read(version), path.Base(path.Dir(path.Dir(version.url)))
 		w.requireEqual(r.contents, name, r.lsn, version.url)
+		w.requireEqual(r.contents, name, r.snapshotLSN, "the snapshot of "+version.url)
+		w.uuids[name] = cmp.Or(w.uuids[name], r.uuid)
+		require.Equal(w, w.uuids[name], r.uuid, version.url)
 		w.tally.add("table versions", 1)
 	}
 	// The last of those before has stayed the latest for some time.

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,8 +39,10 @@ func operations() []action {
 			w.start("compact", s.settings, func(p *pipeline.Pipeline, ctx context.Context) error { return p.Compact(ctx, nil) })
 		}},
 		{"stop", 2, withProcess(func(w *world, p *process, _ step) { w.stopProcess(p) })},
-		{"kill", 4, withProcess(func(_ *world, p *process, s step) { p.store.doom(pick(s.a, diesBefore, diesAfter), s.b%24) })},
-		{"freeze", 2, withProcess(func(_ *world, p *process, s step) { p.store.doom(freezes, s.b%24) })},
+		{"verify", 1, verify},
+		{"kill", 4, dooming(diesBefore, diesAfter)},
+		{"fail a call", 2, dooming(refused, unanswered)},
+		{"freeze", 2, dooming(freezes)},
 		{"thaw", 2, withProcess(func(_ *world, p *process, _ step) { p.store.spare() })},
 		{"depose", 1, withProcess(func(w *world, p *process, _ step) { w.depose(p) })},
 		{"lose cache", 1, func(w *world, _ step) {
@@ -59,6 +62,10 @@ func withProcess(do func(*world, *process, step)) func(*world, step) {
 			do(w, pick(s.who/2, w.processes...), s) // mostly the oldest, which is likely to lead
 		}
 	}
+}
+
+func dooming(fates ...fate) func(*world, step) {
+	return withProcess(func(_ *world, p *process, s step) { p.store.doom(pick(s.a, fates...), s.b%24) })
 }
 
 func (w *world) startOperator() {
@@ -89,6 +96,21 @@ func syncOnce(w *world, s step) {
 			return fault.Operator.Errorf("it returned before the lake had reached %s", committed)
 		}
 		return err
+	})
+}
+
+// verify may be unable to tell, but must find no difference. It counts on the grace period as other readers do.
+func verify(w *world, s step) {
+	if w.setup.Forgetful {
+		return
+	}
+	w.start("verify", s.settings, func(p *pipeline.Pipeline, ctx context.Context) error {
+		report, err := p.Verify(ctx, nil)
+		if fault.ClassOf(err) == fault.Difference {
+			return fmt.Errorf("%w: %+v", err, report)
+		}
+		w.note("verify: %v", err)
+		return nil
 	})
 }
 

@@ -81,14 +81,10 @@ func (w *world) start(what string, s settings, work func(*pipeline.Pipeline, con
 	w.note("%s: %s %+v", p.name, what, s)
 	ctx, stop := context.WithCancel(w.Context())
 	p.stop, p.store = stop, &processStore{archive: w.archive, befall: func(f fate) {
-		if f == freezes {
-			w.note("%s is frozen", p.name)
-			w.tally.add("freezes", 1)
-			return
+		w.note("%s meets its fate: %s", p.name, f)
+		if w.tally.add(string(f), 1); f == diesBefore || f == diesAfter {
+			stop()
 		}
-		w.note("%s is dead", p.name)
-		w.tally.add("kills", 1)
-		stop()
 	}}
 	opened, err := pipeline.NewWithStore(ctx, w.configure(p.name, s), p.store)
 	require.NoError(w, err)

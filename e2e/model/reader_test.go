@@ -21,8 +21,10 @@ import (
 // reading is a version of a table as iceberg-go reads it.
 type reading struct {
 	contents
-	lsn   wal.LSN
-	files []string
+	// lsn is the position that the table states, and snapshotLSN the one that its snapshot does.
+	lsn, snapshotLSN wal.LSN
+	uuid             string
+	files            []string
 }
 
 // moment is the lake as one write left it.
@@ -59,9 +61,9 @@ func (w *world) read(version *object) reading {
 	table, err := icetable.NewFromLocation(w.Context(), []string{"public", "table"}, version.url,
 		func(context.Context) (iceio.IO, error) { return lake, nil }, nil)
 	require.NoError(w, err, version.url)
-	var r reading
-	r.lsn, err = wal.ParseLSN(table.Properties()["tarn.lsn"])
-	require.NoError(w, err, version.url)
+	r := reading{uuid: table.Metadata().TableUUID().String()}
+	require.NoError(w, errors.Join(r.lsn.UnmarshalText([]byte(table.Properties()["tarn.lsn"])),
+		r.snapshotLSN.UnmarshalText([]byte(table.CurrentSnapshot().Summary.Properties["tarn.lsn"]))), version.url)
 	for _, field := range table.Schema().Fields() {
 		if !strings.HasPrefix(field.Name, "_tarn_") {
 			r.columns = append(r.columns, field.Name)
@@ -76,9 +78,7 @@ func (w *world) read(version *object) reading {
 		}
 	}
 	slices.Sort(r.rows)
-	if r.files = lake.opened; w.readings == nil {
-		w.readings = map[*object]reading{}
-	}
+	r.files = lake.opened
 	w.readings[version] = r
 	return r
 }

@@ -10,16 +10,18 @@ import (
 	"tarn/store"
 )
 
-var errDead = errors.New("the process is dead")
+var errInjected = errors.New("injected fault")
 
 // fate is what befalls a process at one of its store calls.
-type fate int
+type fate string
 
 const (
-	spared fate = iota
-	diesBefore
-	diesAfter
-	freezes
+	spared     fate = ""
+	diesBefore fate = "deaths before a call"
+	diesAfter  fate = "deaths after a call"
+	refused    fate = "refused calls"
+	unanswered fate = "lost replies"
+	freezes    fate = "freezes"
 )
 
 // processStore is one process's way to the lake.
@@ -28,12 +30,13 @@ type processStore struct {
 	// befall is told of each fate as it strikes.
 	befall func(fate)
 
-	mu     sync.Mutex
-	calls  int
-	fate   fate
-	fateAt int
-	dead   bool
-	thawed chan struct{} // set while it is frozen
+	mu       sync.Mutex
+	calls    int
+	fate     fate
+	fateAt   int
+	dead     bool
+	failures int
+	thawed   chan struct{} // set while it is frozen
 	// zombie is set once it has frozen. Its calls then go on although it has been told that it no longer leads.
 	zombie bool
 }
@@ -41,6 +44,12 @@ type processStore struct {
 func (s *processStore) doom(f fate, after int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if f == refused || f == unanswered {
+		// A third failure could cost a table its place.
+		if s.failures++; s.failures > 2 {
+			return
+		}
+	}
 	s.fate, s.fateAt = f, s.calls+1+after
 }
 
@@ -76,14 +85,14 @@ func (s *processStore) do(ctx context.Context, call func(context.Context) error)
 	dead, thawed := s.dead, s.thawed
 	s.mu.Unlock()
 
-	if strikes == diesAfter {
-		_ = call(ctx) // nobody is left to hear of it
+	if strikes == diesAfter || strikes == unanswered {
+		_ = call(ctx) // nobody hears of it
 	}
 	if strikes != spared {
 		s.befall(strikes)
 	}
-	if dead {
-		return errDead
+	if dead || strikes == refused || strikes == unanswered {
+		return errInjected
 	}
 	if thawed != nil {
 		<-thawed

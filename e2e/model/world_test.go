@@ -35,7 +35,7 @@ type world struct {
 func try(t *testing.T, cluster *pgtest.Cluster, s setup, total *tally, play func(*world)) (failure string) {
 	dir := t.TempDir()
 	defer os.RemoveAll(dir)
-	w := &world{TB: t, setup: s, dir: dir, journal: &journal{began: time.Now()}, tally: total}
+	w := &world{TB: t, setup: s, dir: dir, journal: &journal{began: time.Now()}, tally: total, judge: newJudge()}
 	w.note("%+v", s)
 	w.guard(func() {
 		w.db = cluster.Database(w)
