@@ -96,13 +96,21 @@ func (w *Writer) encodeGathered() error {
 	return w.encode(record)
 }
 
-func (w *Writer) encode(record arrow.RecordBatch) error {
-	if w.open == nil {
-		spool, err := w.sink.createSpool()
-		if err != nil {
-			return err
-		}
+// start opens a file if none is open.
+func (w *Writer) start() error {
+	if w.open != nil {
+		return nil
+	}
+	spool, err := w.sink.createSpool()
+	if err == nil {
 		w.open = &openFile{spool, w.sink.encoders.New(spool, w.target.Layout)}
+	}
+	return err
+}
+
+func (w *Writer) encode(record arrow.RecordBatch) error {
+	if err := w.start(); err != nil {
+		return err
 	}
 	if err := w.open.encoder.Write(record); err != nil {
 		return err

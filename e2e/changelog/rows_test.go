@@ -44,6 +44,29 @@ func TestEachChangeIsOneRowInOrder(t *testing.T) {
 	})
 }
 
+// A large file's pages go into the log as they are, so its statistics and page index must still hold there.
+func TestCopiedRowsAreFoundByTheirValues(t *testing.T) {
+	p := suite.New(t)
+	p.Exec(`CREATE TABLE t (id int PRIMARY KEY, gone int, old text, tags uuid[], price numeric(9,2));
+		INSERT INTO t SELECT g, g, md5(g::text), ARRAY[md5(g::text)::uuid], CASE g WHEN 7 THEN 'NaN' ELSE -g::numeric END
+		FROM generate_series(1, 20000) g`)
+	p.Sync("--target-file-size", "200KiB")
+	p.Exec("DELETE FROM t WHERE id = 9000")
+	p.Exec("ALTER TABLE t DROP gone")
+	p.Sync("--target-file-size", "200KiB")
+	p.Exec("ALTER TABLE t RENAME old TO new; ALTER TABLE t ADD later int[]")
+	p.ReadsNoRows(func() { p.Sync("--target-file-size", "200KiB", "--mode", "both") })
+	equal(p, "id")
+	location := p.Status().Table("t").ChangelogLocation
+	for filter, id := range map[string]string{"id = 15000": "15000", "new = 'c4ca4238a0b923820dcc509a6f75849b'": "1"} {
+		for _, polars := range []bool{false, true} {
+			scan := rig.Scan{Polars: polars, Filter: filter, Columns: []string{"id"}}
+			require.Equal(t, []string{id}, p.Read(location, scan).Lines())
+		}
+	}
+	require.Equal(t, 20000, strings.Count(p.OK("changes", "t").Stdout, "\n"))
+}
+
 func TestDeleteHasWhatTheReplicaIdentityGives(t *testing.T) {
 	for table, want := range map[string][]string{
 		"(id int PRIMARY KEY, n int)": {"update 1|2", "delete 1|2"},
