@@ -34,7 +34,7 @@ func (p *Pipeline) syncOnce(ctx context.Context, tag string) (*Report, error) {
 
 // tag takes a job that is done on to a tagged cut.
 func (p *Pipeline) tag(ctx context.Context, synced *job, tag string) error {
-	tagging := &job{}
+	tagging := &job{target: synced.target} // with a later one it would go on past the tag, and past the report
 	if err := p.ask(ctx, tagging, request{Tag: tag}); err != nil {
 		return err
 	}

@@ -70,6 +70,22 @@ func TestAReportGivesTheRangeTheRowsAndTheCut(t *testing.T) {
 	require.Contains(t, p.Exits(2, "sync", "--json").Stderr, "--once")
 }
 
+func TestTaggedRunsLeaveNoGapBetweenTheirReportsUnderWrites(t *testing.T) {
+	p := newPipeline(t)
+	last, id := run(t, p), 100
+	for range 3 {
+		sync := p.Start("sync", "--once", "--json", "--tag=nightly")
+		for sync.Running() {
+			id++
+			p.Exec(fmt.Sprintf("INSERT INTO t VALUES (%d); SELECT pg_sleep(0.005)", id))
+		}
+		got := decode[report](t, sync.Wait().Stdout)
+		require.Equal(t, last.To, got.From)
+		require.Equal(t, p.Latest().LSN, got.To)
+		last = got
+	}
+}
+
 func TestChangesThatACopyHoldsAreNotCountedAgain(t *testing.T) {
 	p := newPipeline(t)
 	p.Sync()

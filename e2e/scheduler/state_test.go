@@ -172,7 +172,9 @@ func TestTheStateTableHealsAndNeverHoldsUpTheRows(t *testing.T) {
 		require.Equal(t, before, shown(p))
 
 		sync := p.Follow()
-		sync.Eventually("it is mended", func() bool { return shown(p)["t"].Location == p.Latest().Table("t").MetadataLocation })
+		sync.Eventually("it is mended", func() bool {
+			return shown(p)["t"].Location == p.Latest().Table("t").MetadataLocation
+		})
 		sync.Stop()
 	}
 
@@ -237,7 +239,8 @@ func useGlue(t *testing.T, p *rig.Pipeline) (catalog string, location func() str
 	p.Env = append(p.Env, server.Env()...)
 	p.Sync() // so that the catalog has to register what the lake has
 	return "glue", func() string {
-		got, err := server.Client().GetTable(t.Context(), &glue.GetTableInput{DatabaseName: new("tarn_state"), Name: &p.Slot})
+		input := &glue.GetTableInput{DatabaseName: new("tarn_state"), Name: &p.Slot}
+		got, err := server.Client().GetTable(t.Context(), input)
 		require.NoError(t, err)
 		return got.Table.Parameters["metadata_location"]
 	}
