@@ -111,7 +111,7 @@ func (r *running) fail(err error) {
 	}
 }
 
-// mark tells whoever watches the server what the statement is.
+// mark tells whoever watches the server what the statement is for.
 const mark = "/* COPY (tarn) */ "
 
 // readShare uses a query and not COPY, which costs the server more and has one format for all columns.

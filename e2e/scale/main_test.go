@@ -66,7 +66,8 @@ func (p shared) copies() (byWorkers, byCoordinator int) {
 	log, err := os.ReadFile(p.Cluster.LogFile())
 	require.NoError(p.t, err)
 	count := func(application string) int {
-		return len(regexp.MustCompile(`(?m)^`+p.Name+`\|`+application+`\|LOG: +statement: COPY \(`).FindAll(log, -1))
+		const statement = `LOG: +execute <unnamed>: /\* COPY \(tarn\)`
+		return len(regexp.MustCompile(`(?m)^`+p.Name+`\|`+application+`\|`+statement).FindAll(log, -1))
 	}
 	return count(`tarn worker [^|]+`), count("tarn")
 }

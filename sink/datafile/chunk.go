@@ -75,10 +75,12 @@ func writePage(out *output, m *format.ColumnMetaData, p storedPage, t format.Pag
 	if !slices.Contains(m.Encoding, encoding) {
 		m.Encoding = append(m.Encoding, encoding)
 	}
-	if n := len(m.EncodingStats); n == 0 || m.EncodingStats[n-1].PageType != t || m.EncodingStats[n-1].Encoding != encoding {
-		m.EncodingStats = append(m.EncodingStats, format.PageEncodingStats{PageType: t, Encoding: encoding})
+	last := len(m.EncodingStats) - 1
+	if last >= 0 && m.EncodingStats[last].PageType == t && m.EncodingStats[last].Encoding == encoding {
+		m.EncodingStats[last].Count++
+	} else {
+		m.EncodingStats = append(m.EncodingStats, format.PageEncodingStats{PageType: t, Encoding: encoding, Count: 1})
 	}
-	m.EncodingStats[len(m.EncodingStats)-1].Count++
 }
 
 func (k *chunk) dictionaryPage(w *workspace) storedPage {

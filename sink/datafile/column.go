@@ -90,7 +90,7 @@ func (c *column) endPage(w *workspace) error {
 		}),
 	})
 	c.chunk.add(dataPage{stored, summary, encoding, int64(p.rows)})
-	if p.memory() > 4*maxPageBytes { // it held a huge value
+	if p.memory() > hugePageBytes {
 		*p = openPage{}
 	}
 	*p = openPage{values: p.values[:0], levels: levels{definitions: p.definitions[:0], repetitions: p.repetitions[:0]}}

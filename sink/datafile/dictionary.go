@@ -49,9 +49,7 @@ func (d *dictionary) memory() int {
 // closes the dictionary.
 func (d *dictionary) encode(w *workspace, plain []byte) ([]byte, bool) {
 	count, size := d.count(), d.size()
-	w.keys = d.appendKeys(w.keys[:0], plain)
-	w.indexes = slices.Grow(w.indexes[:0], len(w.keys))[:len(w.keys)]
-	if !d.probe(w.keys, w.indexes) || !d.take(plain, w.indexes) {
+	if len(plain) > hugePageBytes || !d.probe(w, plain) || !d.take(plain, w.indexes) {
 		d.entries, d.starts, d.table = d.entries[:size], d.starts[:count], nil
 		return nil, false
 	}
@@ -81,13 +79,15 @@ func (d *dictionary) appendKeys(keys []uint64, plain []byte) []uint64 {
 	return keys
 }
 
-// probe finds each key's index, and gives up once over a third of the keys are new. It goes in steps, because the
-// table grows to hold all the keys that it is given at once.
-func (d *dictionary) probe(keys []uint64, indexes []int32) bool {
+// probe sets w.indexes, and gives up once over a third of the values are new. It goes in steps, because the table
+// grows to hold all the keys that it is given at once.
+func (d *dictionary) probe(w *workspace, plain []byte) bool {
 	const step = 256
-	most := d.count() + len(keys)/3
-	for i := 0; i < len(keys) && d.table.Len() <= most; i += step {
-		d.table.Probe(keys[i:min(i+step, len(keys))], indexes[i:])
+	w.keys = d.appendKeys(w.keys[:0], plain)
+	w.indexes = slices.Grow(w.indexes[:0], len(w.keys))[:len(w.keys)]
+	most := d.count() + len(w.keys)/3
+	for i := 0; i < len(w.keys) && d.table.Len() <= most; i += step {
+		d.table.Probe(w.keys[i:min(i+step, len(w.keys))], w.indexes[i:])
 	}
 	return d.table.Len() <= most
 }

@@ -27,6 +27,8 @@ const (
 const (
 	minPageBytes = 2 << 10
 	maxPageBytes = 61 << 10
+	// Only a single large row makes a page this large, and no buffer is kept at its size.
+	hugePageBytes = 4 * maxPageBytes
 )
 
 // Encoders makes Encoders, which take turns with its working memory. Goroutines may share it.

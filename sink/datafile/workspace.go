@@ -74,7 +74,7 @@ func (w *workspace) compress(body []byte, start, width int, choice *compressionC
 }
 
 func (w *workspace) compressAny(body []byte) []byte {
-	if len(body) > 4*maxPageBytes { // too large to keep
+	if len(body) > hugePageBytes {
 		return w.zstd.EncodeAll(body, nil)
 	}
 	w.compressed = w.zstd.EncodeAll(body, w.compressed[:0])
