@@ -78,6 +78,8 @@ func (s *session) fetchTable(t *table) (err error) {
 		iceberg, err := s.lake.Table(s.ctx, name, known)
 		if err == nil && t.entry.State == Live && known != "" {
 			_, err = iceberg.Files(s.ctx) // kept for when its parts are opened
+		} else if err == nil {
+			err = iceberg.Load(s.ctx) // before a copy that could not be published
 		}
 		return iceberg, err
 	}

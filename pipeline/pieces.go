@@ -3,13 +3,14 @@ package pipeline
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"io/fs"
 	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
+	"tarn/internal/seal"
 	"tarn/manifests"
 	"tarn/sink"
 	"tarn/snapshot"
@@ -90,7 +91,7 @@ func (r *partRead) record(ctx context.Context, done piece) error {
 	if r.target.Key == nil || blocks == 0 || r.alone && blocks == r.job.Progress.TotalBlocks.Load() {
 		return nil
 	}
-	receipt, _ := json.Marshal(done) // plain data cannot fail
+	receipt, _ := seal.JSON(done) // plain data cannot fail
 	if err := store.PutBytes(ctx, r.session.store, r.copy.folder+"/done/"+newID()+".json", receipt); err != nil {
 		return err
 	}
@@ -167,8 +168,14 @@ func (s *session) receipts(c *partCopy) ([]piece, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A damaged receipt only means reading its blocks again.
-		if done := (piece{}); json.Unmarshal(receipt, &done) == nil && done.Snapshot != 0 {
+		// A damaged receipt, or a lost file, only means reading its blocks again.
+		var done piece
+		if seal.ReadJSON(receipt, &done) != nil {
+			continue
+		}
+		if whole, err := s.stillHas(done.Files); err != nil {
+			return nil, err
+		} else if whole {
 			pieces = append(pieces, done)
 		}
 	}
@@ -184,4 +191,16 @@ func (s *session) receipts(c *partCopy) ([]piece, error) {
 		taken = append(taken, p.Blocks...)
 		return false
 	}), nil
+}
+
+// stillHas looks for files that no snapshot names yet, and that another engine may have removed as orphans.
+func (s *session) stillHas(files []manifests.File) (bool, error) {
+	for _, file := range files {
+		if size, err := s.store.Size(s.ctx, file.Key); errors.Is(err, fs.ErrNotExist) {
+			return false, nil
+		} else if err != nil || size != file.Size {
+			return false, err
+		}
+	}
+	return true, nil
 }

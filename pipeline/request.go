@@ -2,13 +2,13 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
+	"tarn/internal/seal"
 	"tarn/manifests"
 	"tarn/source"
 	"tarn/store"
@@ -34,7 +34,7 @@ func (p *Pipeline) ask(ctx context.Context, j *job, r request) error {
 
 func (p *Pipeline) runAfter(ctx context.Context, j *job, r request) error {
 	j.request = p.stateKey("requests/" + newID() + ".json")
-	encoded, _ := json.Marshal(r) // plain data cannot fail
+	encoded, _ := seal.JSON(r) // plain data cannot fail
 	if err := store.PutBytes(ctx, p.store, j.request, encoded); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (r *rounds) takeRequests() error {
 			return err
 		}
 		asked := request{key: object.Key}
-		if err := json.Unmarshal(encoded, &asked); err != nil {
+		if err := seal.ReadJSON(encoded, &asked); err != nil {
 			r.log.Warn("dropping a damaged request", "file", r.store.URL(object.Key))
 		}
 		if err := r.takeUp(asked); err != nil {

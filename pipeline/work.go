@@ -111,6 +111,13 @@ func (s *session) resume(t *table) error {
 		w.Version.Shape.Mode.Logs() && (t.log == nil || w.Log.LSN != t.log.stored.lsn) {
 		return nil //nolint:nilerr // a fresh copy needs none of it
 	}
+	unpublished := slices.Clone(w.Log.Files)
+	for _, kept := range w.Kept {
+		unpublished = append(unpublished, kept.Added...)
+	}
+	if whole, err := s.stillHas(unpublished); !whole {
+		return err
+	}
 	t.version, t.changed, t.moved = w.Version, true, true
 	s.keep(t, s.stream.Position(), w.Kept)
 	if s.startLog(t, w.Log.Files); t.log.writes() {
