@@ -32,7 +32,7 @@ type suite struct {
 
 func suites() []suite {
 	return slices.Concat([]suite{{"orders", orders}}, shapeSuites(), []suite{
-		{"toast", toast}, {"commands", commands}, {"distance", distance},
+		{"toast", toast}, {"commands", commands}, {"changelog", changelog}, {"distance", distance},
 		{"freshness", freshness}, {"idle", idle}, {"rounds", rounds},
 	})
 }
