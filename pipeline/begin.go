@@ -8,14 +8,15 @@ import (
 	"tarn/manifests"
 	"tarn/snapshot"
 	"tarn/source"
-	"tarn/store"
 	"tarn/wal"
 )
 
 // prepare makes what is missing, so that the checkpoint has a position which the slot can stream from.
 func (l *leader) prepare(ctx context.Context, anew bool) (err error) {
-	if err := store.Probe(ctx, l.store, manifests.StateFolder(l.config.Slot)); err != nil {
-		return err
+	if l.checkpoint == nil {
+		if err := l.probe(ctx); err != nil {
+			return err
+		}
 	}
 	for _, leftover := range l.leftovers {
 		l.log.Warn(leftover.String())
@@ -50,6 +51,9 @@ func (p *Pipeline) newReader(charset source.Charset) *snapshot.Reader {
 // begin starts a new epoch at a snapshot, with every table to be copied. The stream must not start earlier even if
 // the slot does, since the publication may not have existed then.
 func (l *leader) begin(ctx context.Context, look *look) error {
+	if err := l.probe(ctx); err != nil {
+		return err
+	}
 	err := l.announcingWaits(ctx, func() (err error) {
 		if l.slot != nil {
 			l.log.Info("taking over a slot that exists; what it holds so far is skipped", "slot", l.slot.Name)

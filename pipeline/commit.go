@@ -45,6 +45,9 @@ func (r *rounds) endRound() {
 
 // commit is steps 3 to 5 of a round, on the queue.
 func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables []*table) error {
+	if err := r.leader.probe(ctx); err != nil {
+		return err
+	}
 	began := time.Now()
 	var group errgroup.Group
 	group.SetLimit(storeRequests)

@@ -24,6 +24,7 @@ type leader struct {
 	policy      manifests.Policy
 	checkpoints *manifests.Checkpoints
 	checkpoint  *manifests.Checkpoint // the latest, or nil
+	probing     probing
 
 	watcher   *watcher
 	firstLook *look

@@ -134,6 +134,7 @@ func (r *rounds) loop() error {
 }
 
 func (r *rounds) start() error {
+	r.startProbe()
 	if r.leader.first != nil {
 		r.lookEnd = r.leader.first.LSN // the look came before the snapshot
 	}
