@@ -23,11 +23,12 @@ type Route struct {
 	// From is set, and nothing else, to skip the transactions whose commit LSN is below it and then ask again.
 	From wal.LSN
 
-	Layout  schema.Layout
-	Columns []int // for each column of a tuple, its column in Layout or -1
-	Absent  []schema.Absent
-	Key     []int // columns of Layout; nil makes all of them the key
-	Logged  bool  // the changes go to a change log, which wants all of an old row
+	Layout     schema.Layout
+	Attributes []schema.Attribute // one for each column of Layout
+	Columns    []int              // for each column of a tuple, its column in Layout or -1
+	Absent     []schema.Absent
+	Key        []int // columns of Layout; nil makes all of them the key
+	Logged     bool  // the changes go to a change log, which wants all of an old row
 	// Partition is set if a truncation may be logged as a delete of each row, and so needs sequence numbers for those.
 	Partition bool
 	To        Destination
@@ -62,6 +63,7 @@ const (
 type batcher struct {
 	router  Router
 	charset source.Charset
+	binary  bool
 	tables  map[uint32]*table
 	commit  wal.Commit
 	next    place // in that transaction. Changes that are skipped count too, so that every run numbers alike.
@@ -133,7 +135,11 @@ func (b *batcher) table(oid uint32) (*table, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.setRoute(route)
+		if t.setRoute(route); b.binary && route.To != nil {
+			if err := t.learnForms(); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if t.route.To == nil {
 		return nil, nil

@@ -22,6 +22,8 @@ var (
 	ErrNoPublication = errors.New("the publication was missing for a while")
 )
 
+const undefinedFunction = "42883"
+
 // decoder follows the transactions of a stream.
 type decoder struct {
 	batcher
@@ -44,7 +46,7 @@ type decoder struct {
 
 func newDecoder(router Router, charset source.Charset, options Options) *decoder {
 	return &decoder{
-		batcher: batcher{router: router, charset: charset, tables: map[uint32]*table{}},
+		batcher: batcher{router: router, charset: charset, binary: options.Binary, tables: map[uint32]*table{}},
 		options: options, position: options.From, last: options.Last, retracing: options.Start() < options.From,
 		awaited: options.Last.XID != 0 && options.Start() == options.Last.LSN,
 		unseen:  roaring.New(), spools: map[wal.XID]*spool{},
@@ -109,14 +111,14 @@ func (d *decoder) frame(kind byte, body []byte) error {
 	case 'd':
 		return d.copyData(cursor{data: body})
 	case 'E', 'N':
-		return serverMessage(kind, body)
+		return d.serverMessage(kind, body)
 	case 'c', 'C':
 		return errors.New("the server ended the stream")
 	}
 	return nil
 }
 
-func serverMessage(kind byte, body []byte) error {
+func (d *decoder) serverMessage(kind byte, body []byte) error {
 	var response pgproto3.ErrorResponse
 	if err := response.Decode(body); err != nil {
 		return errMalformed
@@ -128,6 +130,10 @@ func serverMessage(kind byte, body []byte) error {
 	}
 	if kind == 'N' {
 		return nil
+	}
+	// An array or a composite has a binary form even if what it holds has none, and the server fails on its first value.
+	if d.binary && response.Code == undefinedFunction {
+		return ErrNeedsText
 	}
 	return source.StreamError(pgconn.ErrorResponseToPgError(&response))
 }

@@ -31,6 +31,8 @@ type Options struct {
 	// XID, and the position at which the lake began.
 	Confirmed wal.LSN
 	Last      wal.Commit
+	// Binary is set if the feed was started so.
+	Binary bool
 	// Offset is added to the LSN of each row.
 	Offset   wal.LSN
 	SpoolDir string

@@ -76,7 +76,8 @@ func openStream(t *testing.T, router Router, options Options) (*Stream, *sender)
 	url := "postgres://app@" + listener.Addr().String() + "/db?sslmode=disable"
 	replication, err := source.Source{URL: url}.Replicate(t.Context(), 0)
 	require.NoError(t, err)
-	feed, err := replication.Start(t.Context(), "slot", "publication", options.Start(), source.Charset{Name: "UTF8"})
+	feed, err := replication.Start(t.Context(), "slot", "publication", options.Start(), source.Charset{Name: "UTF8"},
+		false)
 	require.NoError(t, err)
 	require.NoError(t, <-greeted)
 	require.NoError(t, server.SetDeadline(time.Now().Add(patience)))

@@ -21,6 +21,7 @@ type table struct {
 	charset  source.Charset
 	route    Route
 	isKey    []bool // by column of the layout
+	forms    []form // by column of a tuple, if the stream is binary
 
 	old, new []value // of the change at hand
 	scratch  []byte
@@ -99,7 +100,7 @@ func (t *table) append(c change, at *place) error {
 	case c.hasOld:
 		// An old tuple has the values of its identity whole, toasted or not.
 		for i, v := range t.new {
-			if v.kind == valueUnchanged && t.old[i].kind == valueText {
+			if v.kind == valueUnchanged && isSent(t.old[i].kind) {
 				t.new[i] = t.old[i]
 			}
 		}
@@ -116,7 +117,7 @@ func (t *table) append(c change, at *place) error {
 
 func (t *table) keyChanged() bool {
 	for i, column := range t.route.Columns {
-		if column >= 0 && t.isKey[column] && (t.old[i].kind != t.new[i].kind || !bytes.Equal(t.old[i].text, t.new[i].text)) {
+		if column >= 0 && t.isKey[column] && (t.old[i].kind != t.new[i].kind || !bytes.Equal(t.old[i].data, t.new[i].data)) {
 			return true
 		}
 	}
@@ -128,8 +129,8 @@ func (t *table) appendRow(op schema.Op, at *place) error {
 	for i, column := range t.route.Columns {
 		switch v := &t.new[i]; {
 		case column < 0:
-		case v.kind == valueText:
-			if err := t.builder.Text(column, t.charset.Decode(v.text, &t.scratch)); err != nil {
+		case isSent(v.kind):
+			if err := t.put(column, i, v); err != nil {
 				return err
 			}
 		case v.kind == valueNull:
@@ -151,12 +152,12 @@ func (t *table) appendKey(op schema.Op, at *place) error {
 	for i, column := range t.route.Columns {
 		switch v := &t.old[i]; {
 		case column < 0:
-		case !t.isKey[column] && (!t.route.Logged || v.kind != valueText), v.kind == valueNull && t.route.Key == nil:
+		case !t.isKey[column] && (!t.route.Logged || !isSent(v.kind)), v.kind == valueNull && t.route.Key == nil:
 			t.builder.Null(column)
-		case v.kind != valueText:
+		case !isSent(v.kind):
 			return ErrIncomplete
 		default:
-			if err := t.builder.Text(column, t.charset.Decode(v.text, &t.scratch)); err != nil {
+			if err := t.put(column, i, v); err != nil {
 				return err
 			}
 		}

@@ -88,12 +88,15 @@ const (
 	valueNull      = 'n'
 	valueUnchanged = 'u'
 	valueText      = 't'
+	valueBinary    = 'b'
 )
 
 type value struct {
 	kind byte
-	text []byte
+	data []byte
 }
+
+func isSent(kind byte) bool { return kind == valueText || kind == valueBinary }
 
 // tuple reads a row into values, which must have a place for each of its columns.
 func (c *cursor) tuple(values []value) {
@@ -103,9 +106,9 @@ func (c *cursor) tuple(values []value) {
 	data := c.data
 	for i := range values {
 		switch {
-		case len(data) >= 5 && data[0] == valueText && int(binary.BigEndian.Uint32(data[1:])) <= len(data)-5:
+		case len(data) >= 5 && isSent(data[0]) && int(binary.BigEndian.Uint32(data[1:])) <= len(data)-5:
 			end := 5 + int(binary.BigEndian.Uint32(data[1:]))
-			values[i], data = value{valueText, data[5:end]}, data[end:]
+			values[i], data = value{data[0], data[5:end]}, data[end:]
 		case len(data) > 0 && (data[0] == valueNull || data[0] == valueUnchanged):
 			values[i], data = value{kind: data[0]}, data[1:]
 		default:

@@ -122,7 +122,8 @@ func (p *part) route(relation *schema.Relation, xid wal.XID, mapping schema.Mapp
 	version := p.table.version
 	route := ingest.Route{
 		Layout: version.Layout, Absent: mapping.Absent, Key: version.Shape.KeyColumns(version.Shape.Part(p.oid)), To: p,
-		Logged: version.Shape.Mode.Logs(), Partition: version.Shape.Mode.Logs() && p.oid != version.Shape.OID,
+		Attributes: version.Shape.Columns,
+		Logged:     version.Shape.Mode.Logs(), Partition: version.Shape.Mode.Logs() && p.oid != version.Shape.OID,
 	}
 	for _, attribute := range mapping.Attributes {
 		route.Columns = append(route.Columns, version.Shape.Column(attribute))

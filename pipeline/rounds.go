@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tarn/ingest"
+	"tarn/source"
 )
 
 // stopGrace is how long a stop waits for the round to end. Giving it up loses nothing.
@@ -50,10 +51,11 @@ func (l *leader) stream(ctx context.Context, j *job) error {
 	s.keptBy, s.policy, s.schedule = l.neighbours().tablesKeptBy, l.policy, scheduleOf(l.policy)
 	options := ingest.Options{
 		From: l.checkpoint.LSN, Confirmed: l.slot.Confirmed, Last: l.checkpoint.LastCommit, SpoolDir: l.cacheDir(),
-		Offset:     s.offset,
+		Offset: s.offset, Binary: !j.text && readsBinary(l.firstLook.inventory),
 		RolledBack: func(xids []uint32) ([]uint32, error) { return l.watcher.rolledBack(s.ctx, xids) },
 	}
-	feed, err := l.replication.Start(ctx, l.config.Slot, l.checkpoint.Publication, options.Start(), l.charset)
+	feed, err := l.replication.Start(
+		ctx, l.config.Slot, l.checkpoint.Publication, options.Start(), l.charset, options.Binary)
 	if err != nil {
 		return err
 	}
@@ -69,11 +71,17 @@ func (l *leader) stream(ctx context.Context, j *job) error {
 	l.activity.observe(l.checkpoint)
 	l.activity.update(func(a *Activity) { a.Leading, a.Slot, a.Failure = true, l.slot, "" })
 	defer l.activity.update(func(a *Activity) { a.Leading = false })
-	l.log.Info("streaming", "slot", l.config.Slot, "from", l.checkpoint.LSN)
+	l.log.Info("streaming", "slot", l.config.Slot, "from", l.checkpoint.LSN, "binary", options.Binary)
 
 	err = r.loop()
 	s.abort(err)
 	return err
+}
+
+func readsBinary(inventory *source.Inventory) bool {
+	return !slices.ContainsFunc(inventory.Tables, func(t source.Table) bool {
+		return t.Shape != nil && !ingest.ReadsBinary(t.Shape)
+	})
 }
 
 // watch starts the patrol and the wait for a stop, and returns what ends them.

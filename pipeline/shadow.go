@@ -146,7 +146,7 @@ func (s *shadow) advance(
 		Offset:     s.offset,
 		RolledBack: func(xids []uint32) ([]uint32, error) { return timed(s.ctx, conn.RolledBack, xids) },
 	}
-	feed, err := replication.Start(s.ctx, slot.Name, checkpoint.Publication, options.Start(), charset)
+	feed, err := replication.Start(s.ctx, slot.Name, checkpoint.Publication, options.Start(), charset, false)
 	if err != nil {
 		return err
 	}

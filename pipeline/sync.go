@@ -44,6 +44,8 @@ type job struct {
 	inline bool
 	// anew is set when the stream cannot get past a gap in the publication, and must start after it.
 	anew bool
+	// text is set once a binary stream has met a column that it cannot read.
+	text bool
 	// strikes counts the sessions that a table has ended since it was last published.
 	strikes strikes
 	tally   tally
@@ -89,6 +91,10 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 			return errors.New("stopped before the lake had caught up; nothing is lost, and the next run goes on from here")
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // a stop is how following ends, and loses nothing wherever it strikes
+		case errors.Is(err, ingest.ErrNeedsText):
+			p.log.Info("starting again from the last checkpoint", "cause", err)
+			j.text = true
+			continue
 		case fault.ClassOf(err) != fault.Transient, j.finite && !worthAnotherSession(err, failures):
 			if j.reached != nil { // a blocked table is what the state table is there to show
 				return errors.Join(err, p.leaveState(ctx, j))

@@ -185,7 +185,7 @@ func (f *Feed) Buffered() bool { return len(f.socket.unread) > 0 }
 // Start asks for the transactions whose commit LSN is from or later. The connection then belongs to the Feed, whose
 // first message is the server's answer.
 func (r *Replication) Start(
-	ctx context.Context, slot, publication string, from wal.LSN, charset Charset,
+	ctx context.Context, slot, publication string, from wal.LSN, charset Charset, binary bool,
 ) (*Feed, error) {
 	done := r.lease.use()
 	r.lease.end()
@@ -207,8 +207,8 @@ func (r *Replication) Start(
 	r.hijacked, r.watchdog.atWork = true, streamAtWork
 	r.socket.pace()
 	raw.Frontend.SendQuery(&pgproto3.Query{String: fmt.Sprintf(
-		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '2', streaming 'on', publication_names %s)",
-		Quote(slot), from, quoteLiteral(charset.encode(Quote(publication))))})
+		"START_REPLICATION SLOT %s LOGICAL %s (proto_version '2', streaming 'on', binary '%t', publication_names %s)",
+		Quote(slot), from, binary, quoteLiteral(charset.encode(Quote(publication))))})
 	if err := raw.Frontend.Flush(); err != nil {
 		_ = raw.Conn.Close()
 		return nil, fmt.Errorf("start the stream: %w", err)

@@ -45,12 +45,13 @@ func (c randomColumn) value(r *rand.Rand) string {
 type randomTable struct {
 	name    string
 	columns []randomColumn
+	scalar  bool // it has no arrays
 }
 
 // create makes a table of these types, of which keys make up its key.
 func (t *randomTable) create(r *rand.Rand, keys, others []pgType) string {
 	for i, pg := range append(keys, others...) {
-		t.columns = append(t.columns, randomColumn{pg, fmt.Sprint("c", i), r.IntN(4) == 0, i < len(keys)})
+		t.columns = append(t.columns, randomColumn{pg, fmt.Sprint("c", i), r.IntN(4) == 0 && !t.scalar, i < len(keys)})
 	}
 	r.Shuffle(len(t.columns), func(i, j int) { t.columns[i], t.columns[j] = t.columns[j], t.columns[i] })
 	var columns, key []string
@@ -113,6 +114,17 @@ func sortable(t *testing.T, p *rig.Pipeline, types []pgType) (keys []pgType) {
 	return keys
 }
 
+func randomScript(r *rand.Rand, tables []*randomTable, statement func(*randomTable, *rand.Rand) string) string {
+	var sql strings.Builder
+	for range 25 * len(tables) {
+		sql.WriteString("BEGIN; CALL attempt(" + quote(statement(pick(r, tables), r)) + ");")
+		if r.IntN(10) == 0 {
+			sql.WriteString("COMMIT;")
+		}
+	}
+	return sql.String() + "COMMIT"
+}
+
 func TestRandomTablesSurviveTheRoundTrip(t *testing.T) {
 	r := rand.New(rand.NewPCG(*seed, 0))
 	p := suite.New(t)
@@ -131,22 +143,12 @@ func TestRandomTablesSurviveTheRoundTrip(t *testing.T) {
 		tables, keys, left = append(tables, table), keys[key:], left[others:]
 	}
 
-	script := func(statement func(*randomTable, *rand.Rand) string) string {
-		var sql strings.Builder
-		for range 25 * len(tables) {
-			sql.WriteString("BEGIN; CALL attempt(" + quote(statement(pick(r, tables), r)) + ");")
-			if r.IntN(10) == 0 {
-				sql.WriteString("COMMIT;")
-			}
-		}
-		return sql.String() + "COMMIT"
-	}
-	p.Exec(script((*randomTable).insert))
+	p.Exec(randomScript(r, tables, (*randomTable).insert))
 	p.Sync()
 	p.Equal()
-	stream(p, script((*randomTable).change))
+	stream(p, randomScript(r, tables, (*randomTable).change))
 	p.LoseCache()
-	stream(p, script((*randomTable).change), "--decoding-work-mem=64kB")
+	stream(p, randomScript(r, tables, (*randomTable).change), "--decoding-work-mem=64kB")
 	p.Equal()
 	p.OK("verify")
 }

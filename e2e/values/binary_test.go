@@ -1,0 +1,61 @@
+package values_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"tarn/internal/rig"
+)
+
+// streamsBinary runs a sync, and reports whether it took binary values to the end.
+func streamsBinary(t *testing.T, p *rig.Pipeline, flags ...string) bool {
+	log := p.Sync(flags...).Stderr
+	starts := regexp.MustCompile(`msg=streaming .* binary=(\w+)`).FindAllStringSubmatch(log, -1)
+	require.NotEmpty(t, starts)
+	return starts[len(starts)-1][1] == "true"
+}
+
+// The same keys must come of the copy, of a binary stream, and of the text stream that verify reads.
+func TestBinaryStreamGivesWhatTextDoes(t *testing.T) {
+	r := rand.New(rand.NewPCG(*seed, 1))
+	p := suite.New(t)
+	binary := regexp.MustCompile(`^(bool|int\d|float\d|numeric\((1,0|9,2|18,18)\)|date|time(stamp(tz)?)?(\(\d\))?|text|` +
+		`(var|bp)?char(\(\d\))?|name|bytea|uuid|jsonb?|mood)$`)
+	types := slices.DeleteFunc(typesOn(p), func(pg pgType) bool { return !binary.MatchString(pg.name) })
+	require.Greater(t, len(types), 20)
+	p.Exec(attempt)
+	var tables []*randomTable
+	for _, key := range sortable(t, p, types) {
+		table := &randomTable{name: fmt.Sprint("t", len(tables)), scalar: true}
+		p.Exec(table.create(r, []pgType{key}[:min(r.IntN(5), 1)], []pgType{key, pick(r, types), types[len(types)-1-len(tables)]}))
+		tables = append(tables, table)
+	}
+	p.Exec(randomScript(r, tables, (*randomTable).insert))
+	p.Sync()
+	p.Exec(randomScript(r, tables, (*randomTable).change))
+	p.ReadsNoRows(func() { require.True(t, streamsBinary(t, p)) })
+	p.Equal()
+	p.Exec(randomScript(r, tables, (*randomTable).change))
+	p.OK("verify")
+}
+
+func TestStreamTurnsToTextAtAColumnThatNeedsIt(t *testing.T) {
+	p := suite.New(t)
+	p.Exec("CREATE TABLE t (id int PRIMARY KEY, rights aclitem[]); INSERT INTO t VALUES (1)")
+	p.Configure("[[table]]\nname = 'public.t'\nexclude-columns = ['rights']")
+	require.True(t, streamsBinary(t, p))
+	p.Exec("INSERT INTO t VALUES (2, '{=r/postgres}')")
+	require.False(t, streamsBinary(t, p), "the server cannot send that column in binary, wanted or not")
+
+	sync := p.Follow()
+	sync.AwaitLog("binary=true")
+	p.Exec("ALTER TABLE t ADD span interval; INSERT INTO t VALUES (3, NULL, '1 day')")
+	sync.CatchUp("t")
+	require.Contains(t, sync.Stop().Stderr, "must come as text")
+	p.EqualTo("t", "SELECT id, span FROM t")
+}

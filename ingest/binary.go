@@ -1,0 +1,81 @@
+package ingest
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"tarn/schema"
+)
+
+// Values in their binary forms spare the server about a sixth of its work. But it then sends every type that way, and
+// most forms are known to the server alone. So a stream is binary only for as long as each column is one of those below.
+
+// ErrNeedsText means that a binary stream has met a column whose values it cannot read, and must start again as text.
+var ErrNeedsText = errors.New("a column's values must come as text")
+
+// form says how to read a column's binary values: by a Receiver, or else as text after a prefix.
+type form struct {
+	receive schema.Receiver
+	prefix  string
+}
+
+func formOf(typeOID uint32, column schema.Attribute) (f form, known bool) {
+	switch typeOID {
+	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.JSONOID:
+		return f, true
+	case pgtype.JSONBOID:
+		return form{prefix: "\x01"}, true // the version of the form
+	}
+	f.receive = schema.ReceiverOf(typeOID, column.Type)
+	return f, f.receive != nil || strings.HasPrefix(column.Form, schema.EnumForm) && !column.Type.IsList()
+}
+
+// ReadsBinary reports whether a table's changes may come in a binary stream.
+func ReadsBinary(shape *schema.Shape) bool {
+	return !slices.ContainsFunc(shape.Parts, func(part schema.Part) bool {
+		return slices.ContainsFunc(part.Sent, func(sent schema.Sent) bool {
+			if sent.Attribute == 0 {
+				return false
+			}
+			_, known := formOf(sent.TypeOID, shape.Columns[shape.Column(sent.Attribute)])
+			return !known
+		})
+	})
+}
+
+// learnForms goes by the types of the Relation message, which are those that the server has used.
+func (t *table) learnForms() error {
+	t.forms = make([]form, len(t.route.Columns))
+	for i, column := range t.route.Columns {
+		known := column < 0
+		if !known {
+			t.forms[i], known = formOf(t.relation.Columns[i].TypeOID, t.route.Attributes[column])
+		}
+		if !known {
+			return ErrNeedsText
+		}
+	}
+	return nil
+}
+
+// put gives a column of the batch the value of the tuple's column i.
+func (t *table) put(column, i int, v *value) error {
+	data := v.data
+	if v.kind == valueBinary {
+		if t.forms == nil {
+			return errMalformed
+		}
+		f := &t.forms[i]
+		if f.receive != nil {
+			return t.builder.Binary(column, f.receive, data)
+		}
+		if len(data) < len(f.prefix) || string(data[:len(f.prefix)]) != f.prefix {
+			return errMalformed
+		}
+		data = data[len(f.prefix):]
+	}
+	return t.builder.Text(column, t.charset.Decode(data, &t.scratch))
+}
