@@ -97,23 +97,27 @@ func (t *Table) readNewest(ctx context.Context, known string) (Version, error) {
 	return t.readLocation(ctx, t.versionLocation(newest))
 }
 
-// readIfNewest reads the hint. It returns the known version if that is still the newest, as it nearly always is, and
-// then has taken one round trip.
+// readIfNewest reads the hint. It returns the known version, or if there is none the hinted one, if that is the newest.
+// It nearly always is, so the requests that tell go out together.
 func (t *Table) readIfNewest(ctx context.Context, known string) (version Version, err error) {
 	var requests sync.WaitGroup
-	var errRead, errNext error
+	var errHint, errNext error
 	var followed bool
+	requests.Go(func() { t.hint, errHint = t.hintedVersion(ctx) })
 	number := t.versionAt(known)
+	if number == 0 {
+		requests.Wait()
+		number = t.hint
+	}
 	if number > 0 {
-		requests.Go(func() { version, errRead = t.readLocation(ctx, t.versionLocation(number)) })
 		requests.Go(func() { followed, errNext = t.hasVersion(ctx, number+1) })
+		version, err = t.readLocation(ctx, t.versionLocation(number))
 	}
-	t.hint, err = t.hintedVersion(ctx)
 	requests.Wait()
-	if err = cmp.Or(err, errNext); err != nil || followed || t.hint != number || errors.Is(errRead, errMissing) {
-		return Version{}, err
+	if errHint != nil || errNext != nil || followed || t.hint != number || errors.Is(err, errMissing) {
+		return Version{}, cmp.Or(errHint, errNext)
 	}
-	return version, errRead
+	return version, err
 }
 
 func (t *Table) hasVersion(ctx context.Context, version int) (bool, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"tarn/fault"
@@ -62,8 +63,10 @@ func (p *Pipeline) rewriteState(ctx context.Context) error {
 	if table.Location() != "" && shown[propertyCheckpoint] == "" {
 		return fault.Operator.Errorf("%s is not a table that tarn wrote: move it away", table.Location())
 	}
+	var loading sync.WaitGroup
+	loading.Go(func() { _ = table.Load(ctx) }) // to save the commit its round trips; that reports any failure
 	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
-	if err != nil || checkpoint == nil {
+	if loading.Wait(); err != nil || checkpoint == nil {
 		return err
 	}
 	commit := manifests.Commit{LSN: checkpoint.LSN, Properties: map[string]string{
