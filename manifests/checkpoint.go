@@ -109,6 +109,8 @@ type Changelog struct {
 	// MetadataLocation is empty if the log has stopped, since the table is now only mirrored.
 	MetadataLocation string `json:"metadata_location,omitempty"`
 	SnapshotID       int64  `json:"snapshot_id,omitempty"`
+	// OldMirror is set if the table has only this log, and the lake still has a mirror from before.
+	OldMirror bool `json:"old_mirror,omitempty"`
 }
 
 // Exists reports whether the entry names a mirror or a change log.

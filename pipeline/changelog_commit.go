@@ -55,10 +55,8 @@ func (s *session) publishWithLog(ctx context.Context, t *table, mirror []manifes
 	if err := s.commitLog(ctx, t, state, s.historyAfter(l, key, next, state), manifests.Commit{Files: files, Tag: tag}); err != nil {
 		return err
 	}
-	s.buffered.forget(l.rows)
-	l.rows.Close()
+	l.rows.Clear()
 	l.debt, l.restating = debt{}, false
-	s.startLog(t, nil)
 	return nil
 }
 

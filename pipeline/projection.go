@@ -76,7 +76,7 @@ func isUnsettled(entry manifests.TableEntry) bool { return Underway(entry.State)
 // Unpurged is something that may hold deleted rows or dropped columns for longer than the limit on purging.
 type Unpurged struct {
 	Table string `json:"table"`
-	// Tag holds a snapshot that old. Without one, the table itself is not being kept up.
+	// Tag holds a snapshot that old. Without one, the table, or what an earlier mode left of it, is not kept up.
 	Tag   string    `json:"tag,omitempty"`
 	Since time.Time `json:"since,omitzero"`
 }
@@ -87,7 +87,8 @@ func unpurged(checkpoint *manifests.Checkpoint) []Unpurged {
 		return nil
 	}
 	for _, entry := range checkpoint.Tables {
-		if entry.Exists() && (entry.State == Gone || entry.State == Blocked) {
+		leftBehind := entry.Changelog.OldMirror || entry.Changelog.LSN != 0 && entry.Changelog.MetadataLocation == ""
+		if leftBehind || entry.Exists() && (entry.State == Gone || entry.State == Blocked) {
 			all = append(all, Unpurged{Table: nameOf(entry).String()})
 		}
 		for _, tag := range slices.Sorted(maps.Keys(entry.Tags)) {

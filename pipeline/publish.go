@@ -129,6 +129,7 @@ func (t *table) notePublished(ctx context.Context) error {
 		e.Changelog = manifests.Changelog{
 			Lake: changelogName(e.Lake), LSN: max(e.Changelog.LSN, l.stored.lsn+l.stored.offset),
 			MetadataLocation: l.iceberg.Location(), SnapshotID: l.iceberg.SnapshotID(),
+			OldMirror: !t.mirrors() && t.iceberg.Location() != "",
 		}
 	}
 	e.Bytes, e.Tags = 0, nil

@@ -103,6 +103,13 @@ func (l *Log) Rollback() {
 	l.fresh = l.fresh.sink.OpenPart(l.fresh.target, nil)
 }
 
+// Clear forgets every file, for when they have been committed.
+func (l *Log) Clear() {
+	l.Rollback()
+	l.flushed.Close()
+	l.flushed = l.fresh.sink.OpenPart(l.fresh.target, nil)
+}
+
 // Take moves the rows of another Log of the same Version into this one, and closes the other.
 func (l *Log) Take(ctx context.Context, other *Log) error {
 	defer other.Close()

@@ -51,7 +51,7 @@ func writeUpkeep(out io.Writer, s *pipeline.Status) {
 	}
 	for _, u := range s.Unpurged {
 		if u.Tag == "" {
-			row(out, "Unpurged", u.Table+" is not live, so its old files stay")
+			row(out, "Unpurged", u.Table+" is not live or has changed its mode, so its old files stay")
 		} else {
 			row(out, "Unpurged", fmt.Sprintf("tag %s holds %s as of %s", u.Tag, u.Table, u.Since.Format(time.RFC3339)))
 		}

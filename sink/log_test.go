@@ -1,0 +1,129 @@
+package sink
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"tarn/manifests"
+	"tarn/schema"
+	"tarn/wal"
+)
+
+// loggedTable has a key and a value.
+type loggedTable struct {
+	*rig
+	mirror, log Target
+}
+
+func newLoggedTable(r *rig) loggedTable {
+	v := schema.Version{}.Next(&schema.Shape{Mode: schema.Both, Columns: []schema.Attribute{
+		{Number: 1, Field: "id", Type: schema.Type{Kind: schema.Int}},
+		{Number: 2, Field: "body", Type: schema.Type{Kind: schema.String}},
+	}})
+	return loggedTable{
+		r, Target{Folder: "ns/t", Part: 1, Layout: v.Layout, Key: []int{0}},
+		Target{Folder: "ns/log", Layout: v.LogLayout(), Arrangement: schema.LogArrangement()},
+	}
+}
+
+func (l loggedTable) row(id int, body string, lsn wal.LSN) row {
+	return row{map[int]string{l.mirror.Layout[0].ID: strconv.Itoa(id), l.mirror.Layout[1].ID: body}, lsn}
+}
+
+// read gives each row's id, body and list of unchanged columns.
+func (l loggedTable) read(files []manifests.File, from, to wal.LSN) (lines []string) {
+	within := LogRange{Layout: l.log.Layout, Files: files, From: from, To: to}
+	require.NoError(l, l.sink.ReadLog(l.ctx, within, func(record arrow.RecordBatch) error {
+		rows := schema.View(within.Layout, record)
+		for i := range rows.Len() {
+			lines = append(lines, fmt.Sprint(rows.Format(0, i), " ", rows.Format(1, i), " ", rows.Format(len(within.Layout)-1, i)))
+		}
+		return nil
+	}))
+	return lines
+}
+
+func TestLogIsReadInOrderHoweverItsFilesOverlap(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		l := newLoggedTable(newRig(t.Context(), rt, t.TempDir(), 4<<10, rapid.SampledFrom([]int64{4 << 10, 1 << 20}).Draw(rt, "memory")))
+		defer l.sink.Close()
+		// Row i is the ith of the log. A step of 1<<29 crosses into another partition every other time.
+		step := wal.LSN(rapid.SampledFrom([]int{8, 1 << 29}).Draw(rt, "step"))
+		lsnOf := func(i int) wal.LSN { return step * wal.LSN(1+i/7) }
+		rounds := rapid.SliceOfN(rapid.IntRange(0, rapid.IntRange(0, 7).Draw(rt, "rounds")), 1, 30).Draw(rt, "round of each row")
+		log := l.sink.OpenLog(l.log, l.mirror.Layout, nil)
+		defer log.Close()
+		var files []manifests.File
+		for round := range slices.Max(rounds) + 1 {
+			for i, of := range slices.Backward(rounds) {
+				if of == round {
+					require.NoError(rt, log.Add(l.ctx, schema.Changes{
+						Rows: l.record(l.mirror.Layout, []row{l.row(i, "a", lsnOf(i))}), Ops: []schema.Op{schema.Insert},
+						Stamps: []schema.Stamp{{XID: 1, Seq: int64(i % 7)}},
+					}, nil))
+				}
+			}
+			var err error
+			files, err = log.Flush(l.ctx)
+			require.NoError(rt, err)
+		}
+		from, to := lsnOf(rapid.IntRange(0, 15).Draw(rt, "from")), lsnOf(rapid.IntRange(10, 40).Draw(rt, "to"))
+		var want []string
+		for i := range rounds {
+			if from <= lsnOf(i) && lsnOf(i) < to {
+				want = append(want, fmt.Sprint(i, " a NULL"))
+			}
+		}
+		require.Equal(rt, want, l.read(files, from, to))
+	})
+}
+
+func TestCarriedUpdatesNameWhatTheOldRowsCannotGive(t *testing.T) {
+	l := newLoggedTable(newRig(t.Context(), t, t.TempDir(), 1<<20, 1<<24))
+	defer l.sink.Close()
+	stage := l.sink.NewStage("staged", l.mirror.Layout)
+	defer stage.Close()
+	for i, id := range []int{1, 1, 2, 1} { // the old rows lack the second key
+		require.NoError(t, stage.Add(l.ctx, schema.Changes{
+			Rows: l.record(l.mirror.Layout, []row{l.row(id, null, wal.LSN(8+8*i))}), Ops: []schema.Op{schema.Update},
+			Stamps: []schema.Stamp{{XID: 1}}, Unchanged: []schema.Cell{{Row: 0, Column: 1}},
+		}))
+	}
+	staged, err := stage.Flush(l.ctx)
+	require.NoError(t, err)
+	old, log := l.sink.OpenPart(l.mirror, l.copyRows(l.mirror, []row{l.row(1, "large", 7)})), l.sink.OpenLog(l.log, l.mirror.Layout, nil)
+	defer old.Close()
+	defer log.Close()
+	require.NoError(t, log.Carry(l.ctx, staged, 100, old))
+	files, err := log.Flush(l.ctx)
+	require.NoError(t, err)
+	require.Equal(t, []string{"1 large NULL", "1 large NULL", "2 NULL {body}", "1 NULL {body}"}, l.read(files, 0, 100))
+}
+
+func TestCompactionKeepsTheSidesOfAFenceApart(t *testing.T) {
+	l := newLoggedTable(newRig(t.Context(), t, t.TempDir(), 1<<20, 1<<24))
+	defer l.sink.Close()
+	log := l.sink.OpenLog(l.log, l.mirror.Layout, nil)
+	defer log.Close()
+	var files []manifests.File
+	for i := range 6 {
+		rows := l.record(l.mirror.Layout, []row{l.row(i, "a", wal.LSN(10*(i+1)))})
+		require.NoError(t, log.Add(l.ctx, schema.Changes{Rows: rows, Ops: []schema.Op{schema.Insert}, Stamps: []schema.Stamp{{}}}, nil))
+		var err error
+		files, err = log.Flush(l.ctx)
+		require.NoError(t, err)
+	}
+	p := l.sink.OpenPart(l.log, files)
+	defer p.Close()
+	p.Fence([]wal.LSN{40})
+	l.compact(p, Thorough)
+	require.Len(t, l.flush(p), 2)
+	p.DropBelow(40)
+	require.Equal(t, []string{"3 a NULL", "4 a NULL", "5 a NULL"}, l.read(l.flush(p), 0, 100))
+}
