@@ -84,6 +84,21 @@ func TestARunningLeaderSharesABackfillAndCollectsTheLosersFiles(t *testing.T) {
 	p.Equal()
 }
 
+func TestTheChangeLogFollowsASharedCopyAndASharedBackfill(t *testing.T) {
+	p := newShared(t)
+	p.Exec(keyed("t", 700))
+	p.succeed(p.worker(0, 1), p.Start("sync", "--once", "--mode=both"))
+	p.Exec("DELETE FROM t WHERE id < 10")
+	backfill := p.Start("backfill", "t", "--share=again")
+	backfill.AwaitLog("waiting for workers")
+	p.Exec("UPDATE t SET v = 'changed' WHERE id % 100 = 0")
+	p.succeed(p.worker(0, 1, "--share=again"), backfill)
+	p.requireOnlyWorkersRead()
+	p.Sync("--share=", "--mode=both")
+	p.Equal()
+	p.LogEqual("t", "id")
+}
+
 func TestWorkersLeaveAtOnceWhenNothingNeedsACopy(t *testing.T) {
 	p := newShared(t)
 	p.Exec(keyed("t", 5))
