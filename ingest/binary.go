@@ -11,7 +11,7 @@ import (
 )
 
 // Values in their binary forms spare the server about a sixth of its work. But it then sends every type that way, and
-// most forms are known to the server alone. So a stream is binary only for as long as each column is one of those below.
+// most forms are known to the server alone. So a stream is binary only while each column is one of those below.
 
 // ErrNeedsText means that a binary stream has met a column whose values it cannot read, and must start again as text.
 var ErrNeedsText = errors.New("a column's values must come as text")

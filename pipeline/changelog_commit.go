@@ -29,7 +29,9 @@ type intent struct {
 }
 
 // publishWithLog commits the log, and around the same intent the mirror if there is one.
-func (s *session) publishWithLog(ctx context.Context, t *table, mirror []manifests.File, state published, tag string) error {
+func (s *session) publishWithLog(
+	ctx context.Context, t *table, mirror []manifests.File, state published, tag string,
+) error {
 	l := t.log
 	before, err := s.tendLog(ctx, t)
 	if err != nil {
@@ -52,7 +54,8 @@ func (s *session) publishWithLog(ctx context.Context, t *table, mirror []manifes
 			return err
 		}
 	}
-	if err := s.commitLog(ctx, t, state, s.historyAfter(l, key, next, state), manifests.Commit{Files: files, Tag: tag}); err != nil {
+	history := s.historyAfter(l, key, next, state)
+	if err := s.commitLog(ctx, t, state, history, manifests.Commit{Files: files, Tag: tag}); err != nil {
 		return err
 	}
 	l.rows.Clear()
@@ -136,7 +139,9 @@ func (s *session) nextLogFiles(ctx context.Context, t *table) ([]manifests.File,
 }
 
 // commitLog fills in the rest of c.
-func (s *session) commitLog(ctx context.Context, t *table, state published, history logHistory, c manifests.Commit) error {
+func (s *session) commitLog(
+	ctx context.Context, t *table, state published, history logHistory, c manifests.Commit,
+) error {
 	l, v := t.log, state.version
 	c.Layout, c.Comments, c.Arrangement = v.LogLayout(), v.LogComments(), schema.LogArrangement()
 	c.FormatVersion, c.LSN, c.Retain, c.Properties = t.format, state.lsn, s.schedule.retain, state.properties()
@@ -175,13 +180,14 @@ func (s *session) catchUpLog(t *table, mirror published) (inStep bool, err error
 		return l.iceberg.Foreign() != manifests.RowsChanged, nil
 	}
 	encoded, err := s.store.Get(s.ctx, key)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
 	var missed intent
-	if errors.Is(err, fs.ErrNotExist) || err == nil && (seal.ReadJSON(encoded, &missed) != nil || missed.After != l.history.Intent) {
+	if seal.ReadJSON(encoded, &missed) != nil || missed.After != l.history.Intent {
 		s.log.Warn("the change log is not the one that was written with the mirror, and restates the table",
 			"table", t.name.String())
 		return false, nil
-	} else if err != nil {
-		return false, err
 	}
 	files, err := l.iceberg.Files(s.ctx)
 	if err != nil {

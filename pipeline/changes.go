@@ -107,7 +107,9 @@ func (p *Pipeline) tableWithLog(ctx context.Context, text string) (source.Name, 
 	if err != nil {
 		return source.Name{}, err
 	}
-	matches := slices.DeleteFunc(checkpoint.Tables, func(e manifests.TableEntry) bool { return !pattern.Matches(nameOf(e)) })
+	matches := slices.DeleteFunc(checkpoint.Tables, func(e manifests.TableEntry) bool {
+		return !pattern.Matches(nameOf(e))
+	})
 	switch {
 	case len(matches) == 0:
 		return source.Name{}, noSuchTable(text)
@@ -208,7 +210,7 @@ func (r *logReader) readRange(ctx context.Context, log manifests.Changelog, to w
 func (r *logReader) checkRetained(history logHistory) error {
 	switch {
 	case r.iceberg.Location() == "":
-		return fault.Operator.Errorf("the change log of %s is missing from the lake: run `tarn sync` to start another", r.name)
+		return fault.Operator.Errorf("the change log of %s is missing: run `tarn sync` to start another", r.name)
 	case r.from >= history.Removed:
 		return nil
 	case r.from == 0 && r.query.From == "" && (r.to == 0 || r.to >= history.Removed):

@@ -195,7 +195,9 @@ func (s *session) planLogReplay(ctx context.Context, p *part) (*logReplay, error
 		c.log = s.sink.OpenLog(t.logTarget(t.version), t.version.Layout, nil)
 	}
 	c.snapshot = max(c.snapshot, c.restateAt)
-	r := &logReplay{logDuties: c.logDuties, copied: s.placeOfCopy(c.snapshot), nextSeq: &t.log.nextSeq, mirrors: t.mirrors()}
+	r := &logReplay{
+		logDuties: c.logDuties, copied: s.placeOfCopy(c.snapshot), nextSeq: &t.log.nextSeq, mirrors: t.mirrors(),
+	}
 	var err error
 	if c.owesRows {
 		r.old, err = s.oldRowsOf(ctx, p)
@@ -228,7 +230,7 @@ func (r *logReplay) onto(ctx context.Context, rows *sink.Part, staged []manifest
 	return r.log.Replay(ctx, staged, position, rows)
 }
 
-// take adds what a part has logged while it caught up. Until now no checkpoint named it, so a crash could not double it.
+// take adds what a part has logged while it caught up. No checkpoint has named it, so no crash can double it.
 func (l *changelog) take(ctx context.Context, log *sink.Log) error {
 	if err := l.writeTruncation(ctx); err != nil {
 		return err

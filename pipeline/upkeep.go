@@ -55,8 +55,9 @@ func (s *session) scheduleUpkeep(t *table, began time.Time, newVersion bool) {
 	u := &t.entry.Upkeep
 	t.review, t.adopted, t.settledAt, t.collected = true, false, began, false
 	u.ExpireAt = time.Time{}
+	soonest := s.clock.after(s.schedule.expiryStep())
 	for _, iceberg := range t.icebergs() {
-		u.ExpireAt = sooner(u.ExpireAt, notBefore(iceberg.NextExpiry(s.schedule.retain), s.clock.after(s.schedule.expiryStep())))
+		u.ExpireAt = sooner(u.ExpireAt, notBefore(iceberg.NextExpiry(s.schedule.retain), soonest))
 	}
 	if t.log.writes() {
 		u.ExpireAt = sooner(u.ExpireAt, t.log.history.nextExpiry(s.schedule.changes))

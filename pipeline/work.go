@@ -37,7 +37,7 @@ type keptPart struct {
 	Removed []string         `json:"removed,omitempty"`
 }
 
-// copyRecord is a copy with receipts, or one that carries the log. Staged holds its changes from From up to the checkpoint.
+// copyRecord is a copy with receipts, or one that carries the log. Staged holds its changes from From on.
 type copyRecord struct {
 	ID      string           `json:"id"`
 	From    wal.LSN          `json:"from"`

@@ -58,7 +58,7 @@ func LogColumns() Layout {
 }
 
 // LogFields is how a change log numbers a table's columns. It has ids of its own, because its rows outlive a fresh
-// copy: a column goes on even in a table that replaces its own, and one whose type changes leaves its old values behind.
+// copy: a column goes on in a table that replaces its own, and one whose type changes leaves its old values behind.
 type LogFields struct {
 	IDs         []int     `json:"ids"` // one for each field of the Version's Layout
 	Retired     []Retired `json:"retired,omitempty"`

@@ -31,7 +31,7 @@ func (l *Log) Replay(ctx context.Context, staged []manifests.File, from wal.LSN,
 var errFound = errors.New("found")
 
 // Carry logs the staged changes below a position, which a fresh copy has made needless for the mirror. Unchanged values
-// come from the old rows, if there are any, for as long as those can be read: their damage may be why they are replaced.
+// come from the old rows, if there are any, while those can be read: their damage may be why they are replaced.
 func (l *Log) Carry(ctx context.Context, staged []manifests.File, to wal.LSN, old *Part) error {
 	r := replay{staged: staged, layout: l.source, to: to, truncate: func() {}, apply: func(c schema.Changes) error {
 		if len(c.Unchanged) > 0 {

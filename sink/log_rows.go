@@ -136,7 +136,8 @@ func (r *restatement) graft(ctx context.Context, w *Writer, f *dataFile) error {
 	grafted := &w.ended[0].file
 	for i, id := range sources {
 		if file.Has(id) {
-			grafted.Columns = slices.DeleteFunc(grafted.Columns, func(c manifests.ColumnStats) bool { return c.ID == fields[i].ID })
+			isThis := func(c manifests.ColumnStats) bool { return c.ID == fields[i].ID }
+			grafted.Columns = slices.DeleteFunc(grafted.Columns, isThis)
 			if stats, known := datafile.StatsOf(f.File, id); known {
 				stats.ID = fields[i].ID
 				grafted.Columns = append(grafted.Columns, stats)

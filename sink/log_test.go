@@ -42,7 +42,8 @@ func (l loggedTable) read(files []manifests.File, from, to wal.LSN) (lines []str
 	require.NoError(l, l.sink.ReadLog(l.ctx, within, func(record arrow.RecordBatch) error {
 		rows := schema.View(within.Layout, record)
 		for i := range rows.Len() {
-			lines = append(lines, fmt.Sprint(rows.Format(0, i), " ", rows.Format(1, i), " ", rows.Format(len(within.Layout)-1, i)))
+			unchanged := rows.Format(len(within.Layout)-1, i)
+			lines = append(lines, fmt.Sprint(rows.Format(0, i), " ", rows.Format(1, i), " ", unchanged))
 		}
 		return nil
 	}))
@@ -51,12 +52,14 @@ func (l loggedTable) read(files []manifests.File, from, to wal.LSN) (lines []str
 
 func TestLogIsReadInOrderHoweverItsFilesOverlap(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		l := newLoggedTable(newRig(t.Context(), rt, t.TempDir(), 4<<10, rapid.SampledFrom([]int64{4 << 10, 1 << 20}).Draw(rt, "memory")))
+		memory := rapid.SampledFrom([]int64{4 << 10, 1 << 20}).Draw(rt, "memory")
+		l := newLoggedTable(newRig(t.Context(), rt, t.TempDir(), 4<<10, memory))
 		defer l.sink.Close()
 		// Row i is the ith of the log. A step of 1<<29 crosses into another partition every other time.
 		step := wal.LSN(rapid.SampledFrom([]int{8, 1 << 29}).Draw(rt, "step"))
 		lsnOf := func(i int) wal.LSN { return step * wal.LSN(1+i/7) }
-		rounds := rapid.SliceOfN(rapid.IntRange(0, rapid.IntRange(0, 7).Draw(rt, "rounds")), 1, 30).Draw(rt, "round of each row")
+		last := rapid.IntRange(0, 7).Draw(rt, "last round")
+		rounds := rapid.SliceOfN(rapid.IntRange(0, last), 1, 30).Draw(rt, "round of each row")
 		log := l.sink.OpenLog(l.log, l.mirror.Layout, nil)
 		defer log.Close()
 		var files []manifests.File
@@ -97,7 +100,8 @@ func TestCarriedUpdatesNameWhatTheOldRowsCannotGive(t *testing.T) {
 	}
 	staged, err := stage.Flush(l.ctx)
 	require.NoError(t, err)
-	old, log := l.sink.OpenPart(l.mirror, l.copyRows(l.mirror, []row{l.row(1, "large", 7)})), l.sink.OpenLog(l.log, l.mirror.Layout, nil)
+	old := l.sink.OpenPart(l.mirror, l.copyRows(l.mirror, []row{l.row(1, "large", 7)}))
+	log := l.sink.OpenLog(l.log, l.mirror.Layout, nil)
 	defer old.Close()
 	defer log.Close()
 	require.NoError(t, log.Carry(l.ctx, staged, 100, old))
@@ -114,7 +118,8 @@ func TestCompactionKeepsTheSidesOfAFenceApart(t *testing.T) {
 	var files []manifests.File
 	for i := range 6 {
 		rows := l.record(l.mirror.Layout, []row{l.row(i, "a", wal.LSN(10*(i+1)))})
-		require.NoError(t, log.Add(l.ctx, schema.Changes{Rows: rows, Ops: []schema.Op{schema.Insert}, Stamps: []schema.Stamp{{}}}, nil))
+		insert := schema.Changes{Rows: rows, Ops: []schema.Op{schema.Insert}, Stamps: []schema.Stamp{{}}}
+		require.NoError(t, log.Add(l.ctx, insert, nil))
 		var err error
 		files, err = log.Flush(l.ctx)
 		require.NoError(t, err)

@@ -193,5 +193,6 @@ func TestNewRowsArriveInAppendsAndSmallFilesAreMerged(t *testing.T) {
 		operations[snapshot.Summary["operation"]]++
 	}
 	require.Equal(t, map[string]int{"append": 12, "replace": len(metadata.Snapshots) - 12}, operations)
-	require.Contains(t, []string{"1", "2", "3", "4", "5"}, metadata.Snapshots[len(metadata.Snapshots)-1].Summary["total-data-files"])
+	files := metadata.Snapshots[len(metadata.Snapshots)-1].Summary["total-data-files"]
+	require.Contains(t, []string{"1", "2", "3", "4", "5"}, files)
 }

@@ -36,7 +36,8 @@ func TestLogHasEveryChangeOnceAcrossKillsDDLAndBackfills(t *testing.T) {
 				i := random.IntN(len(ids))
 				switch id := ids[i]; random.IntN(4) {
 				case 0:
-					p.Exec(fmt.Sprintf("DELETE FROM t WHERE id = %d; INSERT INTO t (id, n, body) VALUES (%[1]d, %d, big('b'))", id, written))
+					p.Exec(fmt.Sprintf("DELETE FROM t WHERE id = %d; "+
+						"INSERT INTO t (id, n, body) VALUES (%[1]d, %d, big('b'))", id, written))
 				case 1:
 					ids[i] = 1000 + written
 					p.Exec(fmt.Sprintf("UPDATE t SET id = %d, n = %d WHERE id = %d", ids[i], written, id))

@@ -189,7 +189,8 @@ func TestModeChangesInEveryDirection(t *testing.T) {
 	for _, mode := range []string{"both", "changelog", "both", "mirror", "changelog", "mirror", "both"} {
 		p.Exec("UPDATE t SET n = n + 1")
 		copies := p.CopiesDuring(func() { p.Sync("--mode", mode) })
-		require.Equal(t, last == "changelog" || last == "mirror" && mode == "changelog", len(copies) > 0, "%s to %s", last, mode)
+		fromSource := last == "changelog" || last == "mirror" && mode == "changelog"
+		require.Equal(t, fromSource, len(copies) > 0, "%s to %s", last, mode)
 		p.Exec("UPDATE t SET n = n + 1")
 		p.Sync()
 		status := p.Status().Table("t")

@@ -32,7 +32,8 @@ func TestBinaryStreamGivesWhatTextDoes(t *testing.T) {
 	var tables []*randomTable
 	for _, key := range sortable(t, p, types) {
 		table := &randomTable{name: fmt.Sprint("t", len(tables)), scalar: true}
-		p.Exec(table.create(r, []pgType{key}[:min(r.IntN(5), 1)], []pgType{key, pick(r, types), types[len(types)-1-len(tables)]}))
+		others := []pgType{key, pick(r, types), types[len(types)-1-len(tables)]}
+		p.Exec(table.create(r, []pgType{key}[:min(r.IntN(5), 1)], others))
 		tables = append(tables, table)
 	}
 	p.Exec(randomScript(r, tables, (*randomTable).insert))

@@ -119,7 +119,8 @@ func (g *graft) moveChunk(stored *view, chunk format.ColumnChunk, to *column) (m
 	moved.MetaData = m
 	var columns, offsets bytes.Buffer
 	var index format.OffsetIndex
-	err = errors.Join(stored.copyTo(&g.out, pages), stored.copyTo(&columns, columnIndex), stored.copyTo(&offsets, offsetIndex))
+	err = errors.Join(stored.copyTo(&g.out, pages),
+		stored.copyTo(&columns, columnIndex), stored.copyTo(&offsets, offsetIndex))
 	if err == nil {
 		err = thrift.Unmarshal(&thrift.CompactProtocol{}, offsets.Bytes(), &index)
 	}
