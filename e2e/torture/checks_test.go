@@ -38,6 +38,7 @@ func (w *world) checkCut() {
 		name, digest, _ := strings.Cut(row, "|")
 		digests[name] += w.number(digest)
 	}
+	w.followDigests(cut)
 	var balance int64
 	for _, table := range loadedTables() {
 		if !cut.Live(table.name) {
@@ -46,6 +47,7 @@ func (w *world) checkCut() {
 		rows := w.read(cut, table.name, table.columns...)
 		require.Equal(w.t, digests[table.name], digestOf(rows), "%s at %s", table.name, cut.LSN)
 		w.tally.checks["a table of a cut under load has exactly the rows of its time"]++
+		w.checkLog(cut, table.name, digests[table.name])
 		balance += w.balanceOf(table, rows)
 	}
 	if cut.Live("accounts", "vaults") {
@@ -119,6 +121,8 @@ func (w *world) finalChecks() {
 		n.Stop()
 	}
 	w.checkCut()
+	w.p.LogEqual("accounts", "id")
+	w.p.LogEqual("vaults", "id", "region")
 	w.p.OK("verify")
 	w.tally.checks["tarn verify"]++
 }

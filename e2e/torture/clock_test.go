@@ -56,3 +56,34 @@ func requireTimely(t *testing.T, p *rig.Pipeline) {
 	require.NoError(t, json.Unmarshal(data, &metadata))
 	require.WithinDuration(t, time.Now(), time.UnixMilli(metadata.UpdatedMS), time.Hour)
 }
+
+func TestSourceClockThatIsSetBackLeavesNoClaimAboutTheFuture(t *testing.T) {
+	p := small(t)
+	currentAt := func() time.Time {
+		p.Exec("UPDATE t SET n = n + 1")
+		p.Sync()
+		var checkpoint struct {
+			CurrentAt time.Time `json:"current_at"`
+		}
+		data, err := os.ReadFile(p.Files(p.Lake + "/_tarn/" + p.Slot + "/checkpoints")[0])
+		require.NoError(t, err)
+		require.NoError(t, json.Unmarshal(data, &checkpoint))
+		return checkpoint.CurrentAt
+	}
+	takeClock(p)
+	setClock(p, "1 year")
+	require.Greater(t, time.Until(currentAt()), 24*time.Hour)
+	setClock(p, "0")
+	require.WithinDuration(t, time.Now(), currentAt(), time.Hour)
+}
+
+// takeClock lets setClock choose the time that the pipeline's database tells, and no other.
+func takeClock(p *rig.Pipeline) {
+	p.Sudo("ALTER FUNCTION pg_catalog.now RENAME TO true_now")
+	setClock(p, "0")
+}
+
+func setClock(p *rig.Pipeline, offset string) {
+	p.Sudo(`CREATE OR REPLACE FUNCTION pg_catalog.now() RETURNS timestamptz STABLE LANGUAGE sql
+		AS $$ SELECT true_now() + interval '` + offset + `' $$`)
+}

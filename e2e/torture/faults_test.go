@@ -142,9 +142,9 @@ func terminateSender(w *world) *fault {
 func jumpClock(offset string) func(*world) *fault {
 	return func(w *world) *fault {
 		noticed := w.logs("disagree")
-		w.setSourceClock(offset)
+		setClock(w.p, offset)
 		terminateSender(w)
-		return &fault{noticed, func() { w.setSourceClock("0") }}
+		return &fault{noticed, func() { setClock(w.p, "0") }}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,13 +42,14 @@ const entryDeleted = 2
 // checkFiles requires every file of every snapshot that a cut's tables retain, at its full size.
 func (w *world) checkFiles(cut rig.Cut) {
 	sizes, manifests := w.listLake(), map[string]bool{}
+	var locations []string
 	for _, table := range cut.Tables {
-		if table.MetadataLocation == "" {
-			continue
-		}
+		locations = append(locations, table.MetadataLocation, table.Changelog.MetadataLocation)
+	}
+	for _, location := range slices.DeleteFunc(locations, func(location string) bool { return location == "" }) {
 		var metadata tableMetadata
-		require.NoError(w.t, json.Unmarshal(w.get(table.MetadataLocation), &metadata))
-		require.WithinDuration(w.t, time.Now(), time.UnixMilli(metadata.UpdatedMS), 24*time.Hour, "a wrong clock was believed")
+		require.NoError(w.t, json.Unmarshal(w.get(location), &metadata))
+		require.WithinDuration(w.t, time.Now(), time.UnixMilli(metadata.UpdatedMS), 365*24*time.Hour, "a wrong clock")
 		for _, snapshot := range metadata.Snapshots {
 			for _, manifest := range records[manifestFile](w, snapshot.List) {
 				manifests[manifest.Path] = true

@@ -38,7 +38,8 @@ type world struct {
 	command   *rig.Process     // a backfill or a compaction, or nil
 	abandoned []*tcpproxy.Link // that are never mended, and that tarn must get over by itself
 	tally     tally
-	journal *slog.Logger // in the form of tarn's logs and beside them, so that they sort together
+	replicas  *replicas
+	journal   *slog.Logger // in the form of tarn's logs and beside them, so that they sort together
 }
 
 // node is one machine that runs tarn.
@@ -55,7 +56,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	cluster := pgtest.New(t, "logical_decoding_work_mem=64kB", "deadlock_timeout=100ms", "shared_buffers=16MB",
 		"checkpoint_timeout=30s", "max_wal_size=64MB", "min_wal_size=32MB", "autovacuum_naptime=10s")
 	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 1)), p: suite.NewOn(t, cluster), tally: newTally()}
-	w.p.Dir = t.ArtifactDir()
+	w.p.Dir, w.replicas = t.ArtifactDir(), newReplicas()
 	journal, err := os.Create(filepath.Join(w.p.Dir, "storm.log"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, journal.Close()) })
@@ -63,8 +64,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 	if w.disk, w.noDisk = smallDisk(t); w.noDisk != nil {
 		w.disk = t.TempDir()
 	}
-	w.p.Sudo("ALTER FUNCTION pg_catalog.now RENAME TO true_now") // only this database's, so that its clock can be set
-	w.setSourceClock("0")
+	takeClock(w.p)
 	w.lake = suite.S3(t).Client()
 	var env []string
 	w.gate, env = newGate(t, w.p)
@@ -74,7 +74,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		p.Source, p.CacheDir = w.source.url+impatient+"&application_name="+name, filepath.Join(w.disk, name)
 		p.Env = slices.Concat(env, []string{
 			"TARN_COMMIT_INTERVAL=500ms", "TARN_RETAIN=5s", "TARN_GRACE=3s", "TARN_TARGET_FILE_SIZE=256KiB",
-			"TARN_COPY_WORKERS=2", "TARN_MEMORY=128MiB",
+			"TARN_COPY_WORKERS=2", "TARN_MEMORY=128MiB", "TARN_MODE=both",
 		})
 		return &p
 	}
@@ -85,11 +85,6 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.nodes = append(w.nodes, n)
 	}
 	return w
-}
-
-func (w *world) setSourceClock(offset string) {
-	w.p.Sudo(`CREATE OR REPLACE FUNCTION pg_catalog.now() RETURNS timestamptz STABLE LANGUAGE sql
-		AS $$ SELECT true_now() + interval '` + offset + `' $$`)
 }
 
 func (w *world) reconnect() { w.p.Database = w.p.On(w.p.Cluster) }
