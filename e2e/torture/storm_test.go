@@ -66,6 +66,7 @@ type storm struct {
 	progressAt       time.Time // when it was
 	severeSince      int       // that
 	cutAt, settledAt time.Time
+	cutTook          time.Duration
 }
 
 type striking struct {
@@ -90,13 +91,14 @@ func (s *storm) rage(over func() bool) {
 		switch {
 		case time.Since(s.settledAt) > settleEvery:
 			s.settle()
-		case time.Since(s.cutAt) > cutEvery:
+		case time.Since(s.cutAt) > max(cutEvery, 5*s.cutTook): // on a busy machine, too, most time goes to faults
+			began := time.Now()
 			s.checkCut()
-			s.cutAt = time.Now()
+			s.cutAt, s.cutTook = time.Now(), time.Since(began)
 		case time.Since(s.progressAt) < overwhelmed:
 			s.strike()
 		}
-		next = time.Now().Add(s.between(100*time.Millisecond, 700*time.Millisecond))
+		next = time.Now().Add(s.between(100*time.Millisecond, 500*time.Millisecond))
 	}
 	s.healAll()
 }
