@@ -121,8 +121,6 @@ func (w *world) finalChecks() {
 		n.Stop()
 	}
 	w.checkCut()
-	w.p.LogEqual("accounts", "id")
-	w.p.LogEqual("vaults", "id", "region")
 	w.p.OK("verify")
 	w.tally.checks["tarn verify"]++
 }

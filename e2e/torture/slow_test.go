@@ -14,7 +14,7 @@ func TestRoundsKeepUpWhenEachTakesLongerThanTheInterval(t *testing.T) {
 	sync.CatchUp("t")
 	gate.mischief.Store(&mischief{do: dawdle, every: 3})
 	p.Exec(`DO $$ BEGIN
-		FOR i IN 1..100 LOOP INSERT INTO t (n) VALUES (i); COMMIT; PERFORM pg_sleep(0.02); END LOOP;
+		FOR i IN 1..400 LOOP INSERT INTO t (n) VALUES (i); COMMIT; PERFORM pg_sleep(0.02); END LOOP;
 	END $$`)
 	before := p.Latest().Sequence
 	require.LessOrEqual(t, sync.CatchUp("t").Sequence-before, uint64(6), "a round takes in next to nothing")
