@@ -23,6 +23,12 @@ type cadence struct {
 	changesAt   time.Time // of the last round that had changes
 	backlogEnd  wal.LSN   // the server's position when the session began
 
+	// The loop decodes nothing while it waits for the queue, so once in a round it may make up for that, until it has
+	// reached makeUpTo or for makeUpFor. Otherwise rounds that take longer than their interval would be all but empty.
+	makeUpFrom time.Time
+	makeUpFor  time.Duration
+	makeUpTo   wal.LSN
+
 	timer    *time.Timer // alerts the loop
 	alertDue time.Time
 }
@@ -31,11 +37,21 @@ func (c *cadence) noteRound(position wal.LSN, routed int64) {
 	if c.roundAt = time.Now(); routed > c.roundRouted {
 		c.changesAt = c.roundAt
 	}
-	c.roundEnd, c.roundRouted = position, routed
+	c.roundEnd, c.roundRouted, c.makeUpFor, c.makeUpTo = position, routed, 0, 0
+}
+
+func (r *rounds) noteWait() {
+	const noticeable = 50 * time.Millisecond
+	waited := r.queue.waited
+	r.queue.waited = 0
+	if seen := r.seen.Load(); seen != nil && r.makeUpFor == 0 && waited > noticeable {
+		r.makeUpFrom, r.makeUpFor, r.makeUpTo = time.Now(), waited/2, seen.pulse.End
+	}
 }
 
 // due reports whether a round should end here.
 func (r *rounds) due() bool {
+	r.noteWait()
 	position := r.stream.Position()
 	if !r.stream.AtBoundary() || position < r.hold {
 		return false
@@ -46,6 +62,8 @@ func (r *rounds) due() bool {
 		return true
 	case r.job.finite && (!r.busy && position >= r.job.target || !r.reading && position >= r.hurryAt):
 		return true
+	case position < r.makeUpTo && !r.elapsed(r.makeUpFrom, r.makeUpFor):
+		return false
 	case position >= r.hurryAt:
 		return r.elapsed(r.roundAt, scale.pause(hurriedInterval))
 	case r.look.pulse.Rung && position > r.roundEnd:

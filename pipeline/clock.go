@@ -11,6 +11,9 @@ import (
 // read only when a session starts, checked against the source's, and the monotonic clock does the rest.
 type clock struct{ setting atomic.Pointer[clockSetting] }
 
+// clockTolerance is how far two clocks may be apart and still agree.
+const clockTolerance = time.Minute
+
 type clockSetting struct{ to, at time.Time }
 
 func (c *clock) set(to time.Time) { c.setting.Store(&clockSetting{to.UTC(), time.Now()}) }
@@ -31,18 +34,17 @@ func (c *clock) isDue(at time.Time) bool { return !at.IsZero() && c.until(at) <=
 // setClock goes by this machine's clock if the source's agrees. Otherwise it takes the earlier, which removes nothing
 // too soon, unless the last checkpoint shows that to be the one that is wrong.
 func (l *leader) setClock(ctx context.Context) error {
-	const tolerance = time.Minute
 	pulse, err := l.conn.Pulse(ctx, l.config.Slot)
 	if err != nil {
 		return err
 	}
 	here := l.config.Now().UTC()
 	trusted, other := here, pulse.Time
-	if trusted.Sub(other).Abs() > tolerance {
+	if trusted.Sub(other).Abs() > clockTolerance {
 		if other.Before(trusted) {
 			trusted, other = other, trusted
 		}
-		if l.checkpoint != nil && trusted.Before(l.checkpoint.Time.Add(-tolerance)) {
+		if l.checkpoint != nil && trusted.Before(l.checkpoint.Time.Add(-clockTolerance)) {
 			trusted = other
 		}
 		l.log.Warn("the clocks of this machine and of the source disagree: set the one that is wrong",

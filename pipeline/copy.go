@@ -198,6 +198,9 @@ func (s *session) finishRead(read *partRead, err error) {
 	if read.target.Key != nil {
 		c.pieces = append(c.pieces, read.pieces...)
 	}
+	if sink.IsFull(err) {
+		sink.MakeRoom(s.cacheDir())
+	}
 	const attempts = 3
 	c.setbacks++
 	if !isPatient(err) && (fault.ClassOf(err) != fault.Transient || s.job.strikes.add(t.name, 1) >= attempts) {

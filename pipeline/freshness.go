@@ -15,8 +15,13 @@ func (c Config) heartbeat() time.Duration {
 
 // current returns the time before which every commit has been decoded.
 func (r *rounds) current(last wal.Commit) time.Time {
+	// A time that is yet to come is from before the source's clock was set back, and would vouch for later commits.
+	horizon := r.look.pulse.Time.Add(clockTolerance)
+	if r.currentAt.After(horizon) {
+		r.currentAt = time.Time{}
+	}
 	passed := func(position wal.LSN, at time.Time) {
-		if position <= r.stream.Position() && at.After(r.currentAt) {
+		if position <= r.stream.Position() && at.After(r.currentAt) && !at.After(horizon) {
 			r.currentAt = at
 		}
 	}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -16,6 +17,7 @@ type queue struct {
 	limit   int64
 	pending sync.WaitGroup
 	worker  sync.WaitGroup
+	waited  time.Duration // in the last drain
 }
 
 type task struct {
@@ -50,7 +52,9 @@ func (q *queue) add(size int, run func(context.Context) error) {
 
 // drain waits for every task, and returns why the session ended if it has.
 func (q *queue) drain() error {
+	began := time.Now()
 	q.pending.Wait()
+	q.waited = time.Since(began)
 	return context.Cause(q.ctx)
 }
 

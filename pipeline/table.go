@@ -3,9 +3,7 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"tarn/fault"
@@ -182,9 +180,9 @@ func (s *session) blame(t *table, err error) error {
 	if t.log != nil { // setting aside would cost its log the changes too
 		allowed = 8
 	}
-	ofAll := []error{manifests.ErrConflict, syscall.ENOSPC, context.Canceled}
+	ofAll := errors.Is(err, manifests.ErrConflict) || errors.Is(err, context.Canceled) || sink.IsFull(err)
 	switch {
-	case err == nil, s.ctx.Err() != nil, slices.ContainsFunc(ofAll, func(e error) bool { return errors.Is(err, e) }):
+	case err == nil, s.ctx.Err() != nil, ofAll:
 		return err
 	case !needsCopy(err) && fault.ClassOf(err) == fault.Transient && s.job.strikes.add(t.name, 1) <= allowed:
 		return &strike{err}

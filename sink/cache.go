@@ -94,7 +94,7 @@ func (c *indexCache) remove(path string) {
 // IsFull reports whether an error is that of a disk without room.
 func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
-// MakeRoom removes every key index from a cache folder that no Sink is using.
+// MakeRoom removes every key index from a cache folder. Those still needed are built again.
 func MakeRoom(cacheDir string) { _ = os.RemoveAll(filepath.Join(cacheDir, indexFolder)) }
 
 // ForgetIndexes removes the key indexes of the table in a folder of the lake. Those still needed are built again.
