@@ -42,7 +42,9 @@ test: tools
 FOR ?= 30m
 SEED ?= $(shell date +%s)
 torture: tools
-	TORTURE_FOR=$(FOR) TORTURE_SEED=$(SEED) go test -v -count 1 -timeout 0 -run TestStorm $(ARGS) ./e2e/torture
+	mkdir -p bin
+	TORTURE_FOR=$(FOR) TORTURE_SEED=$(SEED) go test -v -count 1 -timeout 0 -run TestStorm \
+		-artifacts -outputdir "$(CURDIR)/bin" $(ARGS) ./e2e/torture
 
 # The long forms of the model test and of the sweep over the store's calls.
 marathon: tools
