@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"math"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,9 @@ type object struct {
 	from, until int
 }
 
+// table is the one whose version it is.
+func (o *object) table() string { return path.Base(path.Dir(path.Dir(o.url))) }
+
 // checkpoint is what a reader goes by.
 type checkpoint struct {
 	at       int
@@ -43,6 +47,9 @@ type checkpoint struct {
 type entry struct {
 	Table, State, Reason string
 	Location             string `json:"metadata_location"`
+	Changelog            struct {
+		Location string `json:"metadata_location"`
+	}
 }
 
 func (a *archive) Put(ctx context.Context, key string, body *io.SectionReader) error {

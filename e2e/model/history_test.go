@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"tarn/internal/pgtest"
+	"tarn/schema"
 )
 
 // history is plain data, and any part of it is a history too: a step that does not fit the moment is refused or
@@ -26,6 +27,7 @@ type setup struct {
 	// keeps the files of a deposed one's last commit.
 	Forgetful bool
 	Settings  settings
+	Mode      schema.Mode // at first
 }
 
 type publication string
@@ -58,11 +60,13 @@ func (h history) play(w *world) {
 	}
 }
 
+func modes() []schema.Mode { return []schema.Mode{"mirror", "both", "both", "changelog"} }
+
 func histories() *rapid.Generator[history] {
 	return rapid.Custom(func(t *rapid.T) history {
 		h := history{setup: setup{
 			Publication: oneOf(t, own, own, allTables, viaRoot), Forgetful: oneOf(t, false, false, true),
-			Settings: drawSettings(t),
+			Settings: drawSettings(t), Mode: oneOf(t, modes()...),
 		}}
 		// Without migrations no table may leave the cut, so no fresh copy can hide a fault.
 		groups := [][]action{writes(), operations()}

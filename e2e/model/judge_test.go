@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +17,14 @@ import (
 
 // contents is a table as text, with its rows in order.
 type contents struct{ columns, rows []string }
+
+func (c contents) line(values map[string]string) string {
+	line := make([]string, len(c.columns))
+	for i, column := range c.columns {
+		line[i] = values[column]
+	}
+	return strings.Join(line, "|")
+}
 
 const null = "∅"
 
@@ -33,12 +40,18 @@ type judge struct {
 	versionsDone, checkpointsDone int
 	readings                      map[*object]reading
 	uuids                         map[string]string
+	// replayed holds the last transaction of each change log that was held to the model.
+	replayed map[string]int64
+	migrated bool
 	// excused holds the tables that have had a reason to leave the cut since the lake last settled.
 	excused map[string]bool
 }
 
 func newJudge() judge {
-	return judge{readings: map[*object]reading{}, uuids: map[string]string{}, excused: map[string]bool{}}
+	return judge{
+		readings: map[*object]reading{}, uuids: map[string]string{}, replayed: map[string]int64{},
+		excused: map[string]bool{},
+	}
 }
 
 func (w *world) excuse(names ...string) {
@@ -59,11 +72,12 @@ func (w *world) review() {
 	require.LessOrEqual(w, acknowledged, checkpoints[len(checkpoints)-1].LSN, "the slot is ahead of the checkpoint")
 
 	for _, version := range versions[w.versionsDone:] {
-		r, name := w.read(version), path.Base(path.Dir(path.Dir(version.url)))
+		r, lake := w.read(version), version.table()
+		name := strings.TrimSuffix(lake, logSuffix)
 		w.requireEqual(r.contents, name, r.lsn, version.url)
 		w.requireEqual(r.contents, name, r.snapshotLSN, "the snapshot of "+version.url)
-		w.uuids[name] = cmp.Or(w.uuids[name], r.uuid)
-		require.Equal(w, w.uuids[name], r.uuid, version.url)
+		w.uuids[lake] = cmp.Or(w.uuids[lake], r.uuid)
+		require.Equal(w, w.uuids[lake], r.uuid, version.url)
 		w.tally.add("table versions", 1)
 	}
 	// The last of those before has stayed the latest for some time.
@@ -89,14 +103,20 @@ func (w *world) judgeCheckpoint(c *checkpoint, until int, isNew bool) {
 				where, e.Table, e.Reason)
 			continue
 		}
-		version := w.archive.held(e.Location, c.at, until)
-		require.NotNil(w, version, "%s names %s, which was not there", where, e.Location)
-		r := w.read(version)
-		for _, url := range r.files {
-			require.NotNil(w, w.archive.held(url, c.at, until), "%s needs %s, which was not there", where, url)
+		require.NotEmpty(w, e.Location+e.Changelog.Location, "%s names nothing for %s", where, e.Table)
+		for _, location := range []string{e.Location, e.Changelog.Location} {
+			if location == "" {
+				continue
+			}
+			version := w.archive.held(location, c.at, until)
+			require.NotNil(w, version, "%s names %s, which was not there", where, location)
+			r := w.read(version)
+			for _, url := range r.files {
+				require.NotNil(w, w.archive.held(url, c.at, until), "%s needs %s, which was not there", where, url)
+			}
+			require.LessOrEqual(w, r.lsn, c.LSN, "%s names a later version, %s", where, location)
+			w.requireEqual(r.contents, e.Table, c.LSN, where+", "+location)
 		}
-		require.LessOrEqual(w, r.lsn, c.LSN, "%s names a later version, %s", where, e.Location)
-		w.requireEqual(r.contents, e.Table, c.LSN, where)
 	}
 }
 
@@ -132,9 +152,7 @@ func surplus(source, lake []string) string {
 // name a row that the lake lacks only after a migration, or in a copy that has read under two snapshots.
 func (w *world) requireNoHiddenFault() {
 	log := w.journal.String()
-	if !slices.ContainsFunc([]string{"ALTER T", "resuming a copy", "will go on later"}, func(cause string) bool {
-		return strings.Contains(log, cause)
-	}) {
+	if !w.migrated && !strings.Contains(log, "resuming a copy") && !strings.Contains(log, "will go on later") {
 		require.NotContains(w, log, sink.ErrRowMissing.Error())
 	}
 	for what, line := range map[string]string{
@@ -143,7 +161,8 @@ func (w *world) requireNoHiddenFault() {
 	} {
 		w.tally.add(what, strings.Count(log, line))
 	}
-	streamed, err := strconv.Atoi(w.query(w.db.Conn.PgConn(), "SELECT sum(stream_txns) FROM pg_stat_replication_slots")[0])
+	const count = "SELECT sum(stream_txns) FROM pg_stat_replication_slots"
+	streamed, err := strconv.Atoi(w.query(w.db.Conn.PgConn(), count)[0])
 	require.NoError(w, err)
 	w.tally.add("streamed transactions", streamed)
 }

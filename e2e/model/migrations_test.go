@@ -52,7 +52,8 @@ func alterColumn(w *world, tx *transaction, s step) string {
 		return fmt.Sprintf("%s RENAME %s TO %s", alter, name, columnName(s.b/6))
 	case 4:
 		other, _ := w.column(tx, s.table, s.a+1)
-		return fmt.Sprintf("%[1]s RENAME %[2]s TO z; %[1]s RENAME %[3]s TO %[2]s; %[1]s RENAME z TO %[3]s", alter, name, other)
+		const swap = "%[1]s RENAME %[2]s TO z; %[1]s RENAME %[3]s TO %[2]s; %[1]s RENAME z TO %[3]s"
+		return fmt.Sprintf(swap, alter, name, other)
 	}
 	switch kind {
 	case "numeric":

@@ -12,6 +12,7 @@ import (
 
 	"tarn/fault"
 	"tarn/pipeline"
+	"tarn/schema"
 	"tarn/store"
 	"tarn/wal"
 )
@@ -21,6 +22,7 @@ type operator struct {
 	archive   *archive
 	processes []*process
 	settings  settings // of the last process
+	mode      schema.Mode
 	// knownPartition is the OID that part1 had when the lake last settled.
 	knownPartition string
 }
@@ -36,9 +38,18 @@ func operations() []action {
 			})
 		}},
 		{"compact", 1, func(w *world, s step) {
-			w.start("compact", s.settings, func(p *pipeline.Pipeline, ctx context.Context) error { return p.Compact(ctx, nil) })
+			w.start("compact", s.settings, func(p *pipeline.Pipeline, ctx context.Context) error {
+				return p.Compact(ctx, nil)
+			})
 		}},
 		{"stop", 2, withProcess(func(w *world, p *process, _ step) { w.stopProcess(p) })},
+		{"change mode", 1, func(w *world, s step) {
+			w.stopAll()
+			w.excuse(tableNames()...)
+			w.mode = pick(s.a, modes()...)
+			w.note("the mode is now %s", w.mode)
+		}},
+		{"kill in a commit", 3, killInCommit},
 		{"verify", 1, verify},
 		{"kill", 4, dooming(diesBefore, diesAfter)},
 		{"fail a call", 2, dooming(refused, unanswered)},
@@ -65,13 +76,26 @@ func withProcess(do func(*world, *process, step)) func(*world, step) {
 }
 
 func dooming(fates ...fate) func(*world, step) {
-	return withProcess(func(_ *world, p *process, s step) { p.store.doom(pick(s.a, fates...), s.b%24) })
+	return withProcess(func(_ *world, p *process, s step) { p.store.doom(pick(s.a, fates...), s.b%24, "") })
+}
+
+// killInCommit aims at the few calls that leave some tables ahead of the checkpoint.
+func killInCommit(w *world, s step) {
+	w.keepFollowing()
+	for _, p := range w.processes {
+		p.store.doom(pick(s.a, diesBefore, diesAfter), s.b%2, pick(s.a/2, "/checkpoints/", "metadata/v"))
+	}
+	s.staysOpen = false
+	writing(update)(w, s)
+	writing(insert)(w, s)
+	w.catchUp()
 }
 
 func (w *world) startOperator() {
 	lake, err := store.Open(w.Context(), filepath.Join(w.dir, "lake"))
 	require.NoError(w, err)
 	w.archive, w.settings = &archive{Store: lake, objects: map[string][]*object{}}, w.setup.Settings
+	w.mode = w.setup.Mode
 	w.excuse(tableNames()...)
 	w.Cleanup(func() {
 		for _, p := range w.processes {
@@ -199,7 +223,9 @@ func (w *world) settle() {
 	position := w.locateCommits()
 	w.awaitCheckpoint(position, func(c *checkpoint) bool {
 		live := slices.DeleteFunc(slices.Clone(c.Tables), func(e entry) bool { return e.State != pipeline.Live })
-		return len(live) == len(w.stateAt(position).tables)
+		return len(live) == len(w.stateAt(position).tables) && !slices.ContainsFunc(live, func(e entry) bool {
+			return w.mode.Mirrors() && e.Location == "" || w.mode.Logs() && e.Changelog.Location == ""
+		})
 	})
 	if len(requests) == 0 {
 		clear(w.excused)

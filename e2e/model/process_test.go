@@ -59,6 +59,7 @@ func (w *world) configure(name string, s settings) pipeline.Config {
 		Scale: pipeline.Scale{Sizes: s.Sizes, Pauses: s.Pauses},
 		Log:   slog.New(slog.NewTextHandler(w.journal, &slog.HandlerOptions{ReplaceAttr: plain})).With("in", name),
 	}
+	config.Selection.Mode = w.mode
 	if w.setup.Forgetful {
 		config.Retain, config.Grace = 200*time.Millisecond, 100*time.Millisecond
 	}

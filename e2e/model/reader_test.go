@@ -71,34 +71,45 @@ func (w *world) read(version *object) reading {
 	}
 	_, records, err := table.Scan(icetable.WithMaxConcurrency(1)).ToArrowRecords(w.Context())
 	require.NoError(w, err, version.url)
+	name, isLog := strings.CutSuffix(version.table(), logSuffix)
+	var changes []change
 	for record, err := range records {
 		require.NoError(w, err, version.url)
 		for row := range int(record.NumRows()) {
-			r.rows = append(r.rows, w.line(record, row, r.columns))
+			if isLog {
+				changes = append(changes, w.changeAt(record, row, r.columns))
+			} else {
+				r.rows = append(r.rows, r.line(w.values(record, row, r.columns)))
+			}
 		}
 	}
-	slices.Sort(r.rows)
+	if slices.Sort(r.rows); isLog {
+		r.contents = w.replay(r, name, changes, version.url)
+		w.tally.add("replays of change logs", 1)
+	}
 	r.files = lake.opened
 	w.readings[version] = r
 	return r
 }
 
-// line gives a row in PostgreSQL's text.
-func (w *world) line(record arrow.RecordBatch, row int, columns []string) string {
+// values gives a row in PostgreSQL's text.
+func (w *world) values(record arrow.RecordBatch, row int, columns []string) map[string]string {
 	var exact map[string]string
 	if encoded := cell(record, row, "_tarn_exact"); encoded != null {
 		require.NoError(w, json.Unmarshal([]byte(encoded), &exact))
 	}
-	values := make([]string, len(columns))
-	for i, name := range columns {
+	values := map[string]string{}
+	for _, name := range columns {
 		value, misfit := exact[name]
-		if delete(exact, name); !misfit {
+		if !misfit {
 			value = cell(record, row, name)
 		}
-		values[i] = abridge(value)
+		values[name] = abridge(value)
 	}
-	require.Empty(w, exact, "_tarn_exact names what is no column")
-	return strings.Join(values, "|")
+	for name := range exact {
+		require.True(w, record.Schema().HasField(name), "_tarn_exact names %s, which is no column", name)
+	}
+	return values
 }
 
 func cell(record arrow.RecordBatch, row int, name string) string {

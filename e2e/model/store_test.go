@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strings"
 	"sync"
 
 	"tarn/store"
@@ -33,7 +34,8 @@ type processStore struct {
 	mu       sync.Mutex
 	calls    int
 	fate     fate
-	fateAt   int
+	left     int
+	text     string
 	dead     bool
 	failures int
 	thawed   chan struct{} // set while it is frozen
@@ -41,7 +43,8 @@ type processStore struct {
 	zombie bool
 }
 
-func (s *processStore) doom(f fate, after int) {
+// doom lets some calls pass first. With a text it counts only the creations of keys that have it.
+func (s *processStore) doom(f fate, after int, text string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if f == refused || f == unanswered {
@@ -50,7 +53,7 @@ func (s *processStore) doom(f fate, after int) {
 			return
 		}
 	}
-	s.fate, s.fateAt = f, s.calls+1+after
+	s.fate, s.left, s.text = f, after+1, text
 }
 
 // spare thaws it too.
@@ -70,10 +73,16 @@ func (s *processStore) state() (calls int, dead, frozen bool) {
 }
 
 func (s *processStore) do(ctx context.Context, call func(context.Context) error) error {
+	return s.doFor(ctx, "", call)
+}
+
+func (s *processStore) doFor(ctx context.Context, created string, call func(context.Context) error) error {
 	s.mu.Lock()
 	strikes := spared
-	if s.calls++; s.calls == s.fateAt && !s.dead {
-		strikes = s.fate
+	if s.calls++; strings.Contains(created, s.text) && !s.dead {
+		if s.left--; s.left == 0 {
+			strikes = s.fate
+		}
 	}
 	if strikes == freezes && s.thawed == nil {
 		s.thawed, s.zombie = make(chan struct{}), true
@@ -119,7 +128,7 @@ func (s *processStore) Put(ctx context.Context, key string, body *io.SectionRead
 }
 
 func (s *processStore) Create(ctx context.Context, key string, data []byte) error {
-	return s.do(ctx, func(ctx context.Context) error { return s.archive.Create(ctx, key, data) })
+	return s.doFor(ctx, key, func(ctx context.Context) error { return s.archive.Create(ctx, key, data) })
 }
 
 func (s *processStore) Delete(ctx context.Context, key string) error {
@@ -128,7 +137,8 @@ func (s *processStore) Delete(ctx context.Context, key string) error {
 
 func (s *processStore) List(ctx context.Context, folder string) iter.Seq2[store.Object, error] {
 	var objects iter.Seq2[store.Object, error]
-	if err := s.do(ctx, func(ctx context.Context) error { objects = s.archive.List(ctx, folder); return nil }); err != nil {
+	err := s.do(ctx, func(ctx context.Context) error { objects = s.archive.List(ctx, folder); return nil })
+	if err != nil {
 		return func(yield func(store.Object, error) bool) { yield(store.Object{}, err) }
 	}
 	return objects

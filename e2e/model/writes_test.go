@@ -88,6 +88,7 @@ func (w *world) exclusively(s step, sql statement, names ...string) {
 }
 
 func (w *world) finishStep(tx *transaction, s step, sql string) {
+	w.migrated = w.migrated || strings.Contains(sql, "ALTER T") || strings.Contains(sql, " TABLE ")
 	if w.run(tx, sql); w.isOpen(tx) && !s.staysOpen {
 		w.commit(tx)
 	}
