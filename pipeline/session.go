@@ -136,8 +136,10 @@ func (s *session) quiesce() error {
 	return s.queue.drain()
 }
 
-// hurry asks for a round as soon as the stream has reached position.
-func (s *session) hurry(position wal.LSN) { s.stale, s.hurryAt = true, min(s.hurryAt, position) }
+// hurry asks for a round as soon as the stream has reached position. One before that would have nothing new to say.
+func (s *session) hurry(position wal.LSN) {
+	s.stale, s.hurryAt = s.stale || position <= s.stream.Position(), min(s.hurryAt, position)
+}
 
 // lookAgain follows a look at the catalog that sees every transaction decoded so far.
 func (s *session) lookAgain() error {
