@@ -19,6 +19,9 @@ const (
 
 // follow brings the tables in line with a look, and deals with those that failed. The queue must be drained.
 func (s *session) follow(look *look) error {
+	if err := s.outlastPartitions(look); err != nil {
+		return err
+	}
 	changed := s.look == nil || s.look.inventory != look.inventory
 	if s.look = look; changed {
 		if !s.starting {

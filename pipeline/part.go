@@ -61,6 +61,7 @@ func (s *session) route(relation *schema.Relation, commit wal.Commit) (ingest.Ro
 	for {
 		p, err := s.partOf(relation.OID)
 		if p == nil {
+			s.strays = append(s.strays, relation)
 			return ingest.Route{From: ingest.Never}, err
 		}
 		if commit.LSN < p.from { // a commit exactly at from is the first that the part lacks

@@ -10,6 +10,7 @@ import (
 
 	"tarn/ingest"
 	"tarn/manifests"
+	"tarn/schema"
 	"tarn/sink"
 	"tarn/source"
 	"tarn/wal"
@@ -43,6 +44,8 @@ type session struct {
 	roundStart wal.LSN
 	// hold is the first position at which every table can be exact. No round ends before it.
 	hold wal.LSN
+	// strays are the relations whose changes had no part to go to, since the last look.
+	strays []*schema.Relation
 	// stale is set when the last checkpoint no longer says where the tables stand, and hurryAt is the position from
 	// which that is worth a round ahead of time.
 	stale    bool

@@ -33,6 +33,7 @@ type look struct {
 	inventory   *source.Inventory
 	publication source.Publication
 	settings    json.RawMessage
+	departures  int // of partitions, at all looks so far
 }
 
 // lookout is where a session learns about the catalog.
@@ -73,6 +74,7 @@ func newWatcher(l *leader) *watcher {
 }
 
 func (w *watcher) adopt(catalog *source.Catalog, inventory *source.Inventory) {
+	w.last.departures += departures(w.last.inventory, inventory)
 	w.catalog, w.last.inventory, w.last.publication = catalog, inventory, catalog.Publication
 	w.last.settings, _ = json.Marshal(settings{w.selector.Selection, inventory.Guards}) // plain data cannot fail
 	w.owing, w.tried = true, false

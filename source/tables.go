@@ -44,11 +44,12 @@ type Inventory struct {
 	Tables  []Table // by name
 	Skipped []Skipped
 	Guards  []Guard
+	catalog *Catalog
 }
 
 // Inventory works out the selected tables. Guards are those of the last one.
 func (s *Selector) Inventory(c *Catalog, guards []Guard) *Inventory {
-	inventory := &Inventory{}
+	inventory := &Inventory{catalog: c}
 	kept := newGuardSet(s, c, guards)
 	lakeNames := map[Name]Name{}
 	// In order of age, so that a newcomer does not take the lake name of a mirrored table.
