@@ -1,7 +1,7 @@
 // Package seal puts a checksum inside a file whose format has none, so that a changed byte is not taken for a fact.
 //
-// The checksum is the CRC-32 of all of the file's other bytes, as eight hex digits. They follow the first occurrence of
-// a marker, which the writer places where other readers ignore it.
+// The checksum is the CRC-32 of all of the file's other bytes, as eight hex digits. They follow a marker, which
+// the writer places where other readers ignore it.
 package seal
 
 import (
@@ -22,30 +22,37 @@ var (
 	ErrMissing = errors.New("it has no checksum")
 )
 
-// Fill replaces the Blank after marker with the checksum.
-func Fill(data []byte, marker string) {
-	stated, computed := sums(data, marker)
-	copy(stated, computed)
-}
+// Fill replaces the Blank after the first marker with the checksum.
+func Fill(data []byte, marker string) { fill(sums(data, marker, bytes.Index)) }
 
 // Check reports whether data is as Fill left it.
-func Check(data []byte, marker string) error {
-	switch stated, computed := sums(data, marker); {
+func Check(data []byte, marker string) error { return compare(sums(data, marker, bytes.Index)) }
+
+// FillLast is Fill for a file that has users' bytes before the marker, and none after it.
+func FillLast(data []byte, marker string) { fill(sums(data, marker, bytes.LastIndex)) }
+
+// CheckLast reports whether data is as FillLast left it.
+func CheckLast(data []byte, marker string) error { return compare(sums(data, marker, bytes.LastIndex)) }
+
+func sums(data []byte, marker string, find func(data, marker []byte) int) (stated, computed []byte) {
+	start := find(data, []byte(marker)) + len(marker)
+	if start < len(marker) || start+len(Blank) > len(data) {
+		return nil, nil
+	}
+	sum := crc32.Update(crc32.ChecksumIEEE(data[:start]), crc32.IEEETable, data[start+len(Blank):])
+	return data[start : start+len(Blank)], fmt.Appendf(nil, "%08x", sum)
+}
+
+func fill(stated, computed []byte) { copy(stated, computed) }
+
+func compare(stated, computed []byte) error {
+	switch {
 	case stated == nil:
 		return ErrMissing
-	case string(stated) != computed:
+	case !bytes.Equal(stated, computed):
 		return ErrBroken
 	}
 	return nil
-}
-
-func sums(data []byte, marker string) (stated []byte, computed string) {
-	_, rest, found := bytes.Cut(data, []byte(marker))
-	if !found || len(rest) < len(Blank) {
-		return nil, ""
-	}
-	before := crc32.ChecksumIEEE(data[:len(data)-len(rest)])
-	return rest[:len(Blank)], fmt.Sprintf("%08x", crc32.Update(before, crc32.IEEETable, rest[len(Blank):]))
 }
 
 const jsonMarker = `{"checksum":"`

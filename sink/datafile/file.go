@@ -63,7 +63,7 @@ func (f *File) readFooter(ctx context.Context) (err error) {
 	for _, column := range f.parquet.Root().Columns() {
 		f.columns[column.ID()] = column
 	}
-	return nil
+	return f.checkSeal(ctx)
 }
 
 // Rows is the number of rows in the file.
