@@ -4,9 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"hash/fnv"
 	"log/slog"
+	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -14,7 +15,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"tarn/catalog"
 	"tarn/fault"
+	"tarn/internal/mototest"
 	"tarn/internal/rig"
 	"tarn/pipeline"
 	"tarn/source"
@@ -24,8 +27,18 @@ import (
 var suite rig.Suite
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6") // the tests mostly wait out backoffs; the command line still has the last word
+	_ = flag.Set("test.parallel", "4") // the tests wait for the server a good deal; the command line has the last word
 	os.Exit(suite.Run(m))
+}
+
+// exhaustive is set for the long form, which takes some minutes.
+func exhaustive() bool { return os.Getenv("TARN_TEST_EVERY_CALL") != "" }
+
+// dice makes the choices of the short form. They follow from the test's name and TARN_TEST_SEED.
+func dice(t *testing.T) *rand.Rand {
+	seed := fnv.New64a()
+	seed.Write([]byte(t.Name() + os.Getenv("TARN_TEST_SEED")))
+	return rand.New(rand.NewPCG(seed.Sum64(), 0))
 }
 
 const tables = `
@@ -44,97 +57,209 @@ const writes = `
 // work is something to interrupt. After it, and a clean run, the lake must equal the source.
 type work struct {
 	name    string
-	prepare func(p *rig.Pipeline, n int64)
+	prepare func(*sweep)
 	run     func(context.Context, *pipeline.Pipeline) error
+	// makes matches the store calls of a run that nothing interrupts, to show that it does this kind of work.
+	makes string
 	// copies is set if it may read the source's rows.
 	copies bool
 }
 
-func syncOnce(ctx context.Context, p *pipeline.Pipeline) error {
-	_, err := p.SyncOnce(ctx)
-	return err
+func everyWork() []work {
+	once := func(ctx context.Context, p *pipeline.Pipeline) error { return errorOf(p.SyncOnce(ctx)) }
+	compact := func(ctx context.Context, p *pipeline.Pipeline) error { return p.Compact(ctx, nil) }
+	backfill := func(ctx context.Context, p *pipeline.Pipeline) error { return p.Backfill(ctx, []string{"papers"}) }
+	tag := func(ctx context.Context, p *pipeline.Pipeline) error { return errorOf(p.SyncAndTag(ctx, "cut")) }
+	return []work{
+		{"first copy", (*sweep).startAfresh, once, `Put \w+/papers/data/`, true},
+		{"round", (*sweep).write, once, `Put \w+/visits/data/`, false},
+		{"schema change", (*sweep).migrate, once, `Put \w+/papers/data/.*-([4-9]|\d\d+)to\d+\.parquet`, false},
+		{"backfill", (*sweep).write, backfill, `(?s)Put [^\n]*/requests/.*Put \w+/papers/data/`, true},
+		{"tag", (*sweep).write, tag, `Put .*/requests/`, false},
+		{"compaction", (*sweep).writeAndSync, compact, `Put \w+/papers/data/.*to\d+\.parquet`, false},
+		{"expiry", (*sweep).makeHistory, compact, `Delete \w+/papers/metadata/snap-`, false},
+	}
 }
 
-func write(p *rig.Pipeline, _ int64) { p.Exec(writes) }
+func errorOf(_ *pipeline.Report, err error) error { return err }
 
-func startAfresh(p *rig.Pipeline, n int64) {
-	p.AwaitRelease()
-	p.Sudo(fmt.Sprintf("SELECT pg_drop_replication_slot('%s')", p.Slot))
-	p.Lake = filepath.Join(p.Dir, fmt.Sprint("lake", n))
-}
-
-func migrate(p *rig.Pipeline, n int64) {
-	p.Exec(writes)
-	p.Exec(fmt.Sprintf("ALTER TABLE papers ADD c%d int DEFAULT 7", n))
+func forEachWork(t *testing.T, test func(*testing.T, work, manner)) {
+	for _, w := range everyWork() {
+		for _, m := range []manner{refused, lost, died} {
+			t.Run(w.name+", "+string(m), func(t *testing.T) { test(t, w, m) })
+		}
+	}
 }
 
 func TestNothingIsLostWhicheverStoreCallFails(t *testing.T) {
-	for _, w := range []work{
-		{"first copy", startAfresh, syncOnce, true},
-		{"round", write, syncOnce, false},
-		{"schema change", migrate, syncOnce, false},
-		{"backfill", write, func(ctx context.Context, p *pipeline.Pipeline) error {
-			return p.Backfill(ctx, []string{"papers"})
-		}, true},
-		{"tag", write, func(ctx context.Context, p *pipeline.Pipeline) error {
-			_, err := p.SyncAndTag(ctx, "cut")
-			return err
-		}, false},
-		{"compaction", write, func(ctx context.Context, p *pipeline.Pipeline) error { return p.Compact(ctx, nil) }, false},
-	} {
-		for _, m := range []manner{refused, lost, died} {
-			t.Run(w.name+", "+string(m), func(t *testing.T) {
-				t.Parallel()
-				sweep(t, w, m)
-			})
+	forEachWork(t, func(t *testing.T, w work, m manner) {
+		t.Parallel()
+		s := &sweep{Pipeline: suite.New(t), t: t, format: 2}
+		if m == lost {
+			s.format = 3
+		}
+		s.run(w, toStore, m)
+	})
+}
+
+func TestNothingIsLostWhicheverRESTCallFails(t *testing.T) {
+	suite.S3(t).Setenv(t)
+	forEachWork(t, func(t *testing.T, w work, m manner) {
+		t.Parallel()
+		s := &sweep{Pipeline: suite.New(t), t: t, front: newFront(t, suite.S3(t).Catalog(t))}
+		s.UseS3()
+		s.catalog = s.front.url
+		s.run(w, toCatalog, m)
+	})
+}
+
+func TestNothingIsLostWhicheverGlueCallFails(t *testing.T) {
+	suite.S3(t).Setenv(t)
+	glue := newFront(t, mototest.New(t).Endpoint())
+	t.Setenv("AWS_ENDPOINT_URL_GLUE", glue.url) // for the whole process, so these take turns
+	forEachWork(t, func(t *testing.T, w work, m manner) {
+		(&sweep{Pipeline: suite.New(t), t: t, front: glue, catalog: "glue"}).run(w, toCatalog, m)
+	})
+}
+
+// sweep is a pipeline that does one kind of work again and again.
+type sweep struct {
+	*rig.Pipeline
+	t       *testing.T
+	format  int
+	catalog string
+	front   *front // of the catalog
+
+	lakes, columns int
+	writes         int // since the first copy
+	log            *journal
+}
+
+func (s *sweep) write() {
+	s.writes++
+	s.Exec(writes)
+}
+
+func (s *sweep) migrate() {
+	s.columns++
+	s.write()
+	s.Exec(fmt.Sprintf("ALTER TABLE papers ADD c%d int DEFAULT 7", s.columns))
+}
+
+func (s *sweep) startAfresh() {
+	s.AwaitRelease()
+	s.Sudo(fmt.Sprintf("SELECT pg_drop_replication_slot('%s')", s.Slot))
+	s.lakes, s.Lake = s.lakes+1, fmt.Sprint(strings.TrimRight(s.Lake, "0123456789"), s.lakes)
+}
+
+// writeAndSync leaves too few deletes for a routine compaction.
+func (s *sweep) writeAndSync() {
+	s.write()
+	require.NoError(s.t, errorOf(s.open(&strike{}, time.Hour).SyncOnce(s.t.Context())))
+}
+
+func (s *sweep) makeHistory() {
+	s.write()
+	require.NoError(s.t, s.open(&strike{}, time.Hour).Compact(s.t.Context(), nil))
+}
+
+// brief keeps old files for so short a time that expiry and collection are part of all work.
+const brief = time.Millisecond
+
+func (s *sweep) run(w work, to service, m manner) {
+	s.log = &journal{}
+	s.Exec(tables)
+	require.NoError(s.t, errorOf(s.open(&strike{}, brief).SyncOnce(s.t.Context())))
+	random, stride := dice(s.t), 100
+	if to == toCatalog {
+		stride = 40
+	}
+	if exhaustive() {
+		stride = 1
+	}
+	struck := 0
+	for n := 1 + random.IntN(min(stride, 8)); s.strike(w, &strike{service: to, manner: m, nth: n}); struck++ {
+		n += 1 + random.IntN(stride)
+	}
+	require.Positive(s.t, struck)
+	s.t.Logf("%d calls failed", struck)
+	s.Equal()
+	s.LogEqual("papers", "id")
+	s.LogEqual("visits")
+	if !w.copies {
+		s.requireLogged("papers", map[string]int{"truncate": 1, "copy": 20, "update": 6 * s.writes})
+		s.requireLogged("visits", map[string]int{"truncate": 1, "insert": 3 * s.writes, "delete": s.writes})
+	}
+}
+
+// requireLogged finds a change that is logged twice or not at all, where a later one hides that from a replay.
+func (s *sweep) requireLogged(table string, want map[string]int) {
+	got := map[string]int{}
+	for _, change := range s.Log(table).Changes {
+		got[change.Op]++
+	}
+	require.Equal(s.t, want, got, table)
+}
+
+// strike reports false if the work was done before it came to the call.
+func (s *sweep) strike(w work, blow *strike) bool {
+	t, ctx := s.t, s.t.Context()
+	s.log = &journal{}
+	w.prepare(s)
+	err := w.run(ctx, s.open(blow, brief))
+	struck, calls := blow.outcome()
+	defer func() {
+		if t.Failed() {
+			t.Logf("call %d failed, and the work ended with: %v\n%s\n%s", blow.nth, err, calls, s.log)
+		}
+	}()
+	switch {
+	case !struck:
+		require.NoError(t, err)
+		require.Regexp(t, w.makes, calls)
+	case blow.service == toStore || blow.manner != died:
+		require.Equal(t, fault.Transient, fault.ClassOf(err))
+	}
+	s.requireReferences(false)
+
+	clean := s.open(&strike{}, brief)
+	require.NoError(t, errorOf(clean.SyncOnce(ctx)))
+	report, errVerify := clean.Verify(ctx, nil)
+	require.NoError(t, errVerify, "%+v", report)
+	s.requireReferences(true)
+	if !w.copies {
+		require.NotContains(t, s.log.String(), "needs a copy")
+	}
+	return struck
+}
+
+// requireReferences checks the cut that readers are given. Its tables' history may have expired after a crash.
+func (s *sweep) requireReferences(history bool) {
+	lake, err := store.Open(s.t.Context(), s.Lake)
+	require.NoError(s.t, err)
+	for _, table := range s.Latest().Tables {
+		for _, location := range []string{table.MetadataLocation, table.Changelog.MetadataLocation} {
+			if location != "" {
+				auditor{s.t, lake, map[string]bool{}}.requireWhole(location, history)
+			}
 		}
 	}
 }
 
-func sweep(t *testing.T, w work, m manner) {
-	p := suite.New(t)
-	p.Exec(tables)
-	require.NoError(t, syncOnce(t.Context(), open(t, p, nil, &journal{})))
-	// The whole sweep takes some minutes, so by default each manner takes another third of the calls.
-	n, step := map[manner]int64{refused: 1, lost: 2, died: 3}[m], int64(3)
-	if os.Getenv("TARN_TEST_EVERY_CALL") != "" {
-		n, step = 1, 1
+func (s *sweep) open(blow *strike, retain time.Duration) *pipeline.Pipeline {
+	lake, err := store.Open(s.t.Context(), s.Lake)
+	require.NoError(s.t, err)
+	if s.front != nil {
+		s.front.strike.Store(blow)
 	}
-	for ; ; n += step {
-		w.prepare(p, n)
-		log, faulty := &journal{}, &faultyStore{manner: m, nth: n}
-		err := w.run(t.Context(), open(t, p, faulty, log))
-		if err != nil {
-			require.Equal(t, fault.Transient, fault.ClassOf(err), "call %d: %v\n%s", n, err, log)
-		}
-		clean := open(t, p, nil, log)
-		require.NoError(t, syncOnce(t.Context(), clean), "after call %d\n%s", n, log)
-		report, errVerify := clean.Verify(t.Context(), nil)
-		require.NoError(t, errVerify, "after call %d: %+v\n%s", n, report, log)
-		if !w.copies {
-			require.NotContains(t, log.String(), "needs a copy", "call %d", n)
-		}
-		if !faulty.struck() {
-			require.NoError(t, err)
-			break
-		}
-	}
-	p.Equal()
-}
-
-// open keeps old files so briefly that expiry and collection are part of all work.
-func open(t *testing.T, p *rig.Pipeline, faulty *faultyStore, log *journal) *pipeline.Pipeline {
-	t.Helper()
-	lake, err := store.Open(t.Context(), p.Lake)
-	require.NoError(t, err)
-	if faulty != nil {
-		faulty.Store, lake = lake, faulty
-	}
-	opened, err := pipeline.NewWithStore(t.Context(), pipeline.Config{
-		Source: source.Source{URL: p.Source}, Slot: p.Slot, CacheDir: p.CacheDir,
-		Retain: time.Millisecond, Grace: time.Millisecond, Log: slog.New(slog.NewTextHandler(log, nil)),
-	}, lake)
-	require.NoError(t, err)
+	namespace := source.TableSettings{Name: "*", Namespace: fmt.Sprint(s.Name, "_", s.lakes)} // catalogs are shared
+	opened, err := pipeline.NewWithStore(s.t.Context(), pipeline.Config{
+		Source: source.Source{URL: s.Source}, Slot: s.Slot, CacheDir: s.CacheDir, Catalog: catalog.Options{URI: s.catalog},
+		Selection:     source.Selection{Mode: "both", Settings: []source.TableSettings{namespace}},
+		FormatVersion: s.format, Retain: retain, Grace: retain, Scale: pipeline.Scale{Pauses: 20},
+		Log: slog.New(slog.NewTextHandler(s.log, nil)),
+	}, &faultyStore{lake, blow})
+	require.NoError(s.t, err)
 	return opened
 }
 
