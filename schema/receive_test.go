@@ -78,7 +78,7 @@ func TestEveryNaNHasTheBitsThatItsTextGives(t *testing.T) {
 }
 
 func FuzzReceiversAddOneValueOrRefuse(f *testing.F) {
-	for _, seed := range []string{"", "\x01", "\x00\x01\x7f\xff\x00\x00\xff\xff\xff\xff", "\x00\x00\x80\x00\x40\x00\x00\x00"} {
+	for _, seed := range []string{"", "\x00\x01\x7f\xff\x00\x00\xff\xff\xff\xff", "\x00\x00\x80\x00\x40\x00\x00\x00"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {

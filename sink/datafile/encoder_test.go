@@ -33,7 +33,9 @@ func kinds() []kind {
 		return kind{schema.Type{Kind: k}, func(n int) string { return fmt.Sprintf(pattern, n) }}
 	}
 	clock := func(k schema.Kind, before, after string) kind {
-		return kind{schema.Type{Kind: k}, func(n int) string { return fmt.Sprintf("%s01:02:03.%06d%s", before, n&0x7ffff, after) }}
+		return kind{schema.Type{Kind: k}, func(n int) string {
+			return fmt.Sprintf("%s01:02:03.%06d%s", before, n&0x7ffff, after)
+		}}
 	}
 	decimal := func(precision int) kind {
 		zeros := strings.Repeat("0", precision-9)
@@ -46,9 +48,13 @@ func kinds() []kind {
 		clock(schema.Timestamptz, "2026-01-01 ", "+00"),
 		{schema.Type{Kind: schema.Boolean}, func(n int) string { return "tf"[n&1:][:1] }},
 		{schema.Type{Kind: schema.Date}, func(n int) string { return fmt.Sprintf("%d-01-01", 1000+n&0xfff) }},
-		{schema.Type{Kind: schema.Binary}, func(n int) string { return `\x` + strings.Repeat(fmt.Sprintf("%02x", n&255), n&63) }},
+		{schema.Type{Kind: schema.Binary}, func(n int) string {
+			return `\x` + strings.Repeat(fmt.Sprintf("%02x", n&255), n&63)
+		}},
 		{schema.Type{Kind: schema.String}, func(n int) string { return strings.Repeat("é", n&255) }},
-		{schema.Type{Kind: schema.UUID}, func(n int) string { return fmt.Sprintf("%08x-0000-0000-0000-000000000000", uint32(n)) }},
+		{schema.Type{Kind: schema.UUID}, func(n int) string {
+			return fmt.Sprintf("%08x-0000-0000-0000-000000000000", uint32(n))
+		}},
 	}
 }
 
