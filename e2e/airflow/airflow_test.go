@@ -174,7 +174,8 @@ func TestTheDAGsRun(t *testing.T) {
 	a.run("dags", "trigger", "tarn_shared_copy", "--run-id=first")
 	const workers = "*/run_id=first/task_id=work"
 	a.await("four tasks run at once", func() bool {
-		return a.logged(workers, "waiting for a plan") == 3 && a.logged("*/*/task_id=coordinate", "is waiting for an open") > 0
+		return a.logged(workers, "waiting for a plan") == 3 &&
+			a.logged("*/*/task_id=coordinate", "is waiting for an open") > 0
 	})
 	require.NoError(t, writer.PgConn().Exec(t.Context(), "COMMIT").Close())
 	a.await("worker 1 has delivered", func() bool {
@@ -195,8 +196,9 @@ func TestTheDAGsRun(t *testing.T) {
 
 	a.run("dags", "trigger", "tarn_shared_copy", "--run-id=again",
 		`--conf={"workers": 1, "tables": ["\"-it's $(odd)\""]}`)
-	require.Equal(t, []string{"coordinate -1 success 1", "indexes -1 success 1", "verify -1 success 1", "work 0 success 1"},
-		a.tasks("tarn_shared_copy"))
+	require.Equal(t, []string{
+		"coordinate -1 success 1", "indexes -1 success 1", "verify -1 success 1", "work 0 success 1",
+	}, a.tasks("tarn_shared_copy"))
 	require.Equal(t, 1, a.logged("*/run_id=again/task_id=work", "msg=delivered"))
 
 	p.Exec("DELETE FROM orders WHERE id > 5000")

@@ -82,7 +82,8 @@ func (p shared) requireOnlyWorkersRead() {
 // readers counts the workers' sessions that hold a table's lock.
 func (p shared) readers(table string) int {
 	return rig.Value[int](p.Pipeline, `SELECT count(DISTINCT pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-		WHERE datname = current_database() AND application_name LIKE 'tarn worker %' AND relation = $1::text::regclass`, table)
+		WHERE datname = current_database() AND application_name LIKE 'tarn worker %'
+			AND relation = $1::text::regclass`, table)
 }
 
 // plan waits for one in a lake that is a folder, and returns its path.
