@@ -16,6 +16,7 @@ COMMIT ?= $(shell git rev-parse HEAD)
 GO_BUILD = go build -trimpath -buildvcs=false -ldflags "-s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)"
 TARGETS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
+.PHONY: fuzz fixture
 .PHONY: build tools test torture marathon soak trino accept lint alerts bench demo reference dist packages kubernetes airflow
 
 build:
@@ -50,6 +51,15 @@ torture: tools
 marathon: tools
 	TARN_MODEL_DURATION=$(FOR) go test -v -count 1 -timeout 0 $(ARGS) ./e2e/model
 	TARN_TEST_EVERY_CALL=1 go test -count 1 -timeout 0 $(ARGS) ./e2e/faults
+
+# Each target whose name matches FUZZ runs for FUZZ_TIME.
+FUZZ_TIME ?= 15s
+fuzz:
+	FUZZ_TIME=$(FUZZ_TIME) scripts/fuzz.sh $(ARGS)
+
+# Only for a format that has no fixture yet. That of a released format is never written again.
+fixture: tools
+	go test -count 1 -run TestWriteTheFixture ./e2e/format -write
 
 soak: tools
 	TARN_SOAK=1 go test -v -count 1 -timeout 2h -run 'Scattered|Soak' $(ARGS) ./e2e/upkeep
