@@ -129,7 +129,8 @@ func (l *leaf) byteBounds(plain []byte) (b bounds) {
 	if l.Type.Kind == schema.Decimal {
 		sign = 1 << 63
 	}
-	for value := plain; len(plain) > 0; {
+	for len(plain) > 0 {
+		var value []byte
 		value, plain = cutPlain(plain, l.width)
 		if word := leadingWord(value) ^ sign; word <= lowest || word >= highest {
 			value = value[:min(len(value), maxBoundBytes+1)]

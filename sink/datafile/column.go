@@ -37,13 +37,13 @@ type openPage struct {
 func (p *openPage) memory() int { return cap(p.values) + cap(p.definitions) + cap(p.repetitions) }
 
 func (c *column) write(w *workspace, values arrow.Array) error {
-	for start, end := 0, 0; start < values.Len(); start = end {
-		room := c.pageBytes - c.page.arrowBytes
-		end = values.Len()
+	for start := 0; start < values.Len(); {
+		room, end := c.pageBytes-c.page.arrowBytes, values.Len()
 		if valuesSize(values, start, end) > room {
 			end = start + sort.Search(end-start, func(n int) bool { return valuesSize(values, start, start+n) >= room })
 		}
-		if c.add(values, start, end); c.page.arrowBytes < c.pageBytes {
+		c.add(values, start, end)
+		if start = end; c.page.arrowBytes < c.pageBytes {
 			continue
 		}
 		if err := c.endPage(w); err != nil {

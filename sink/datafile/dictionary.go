@@ -71,7 +71,8 @@ func (d *dictionary) appendKeys(keys []uint64, plain []byte) []uint64 {
 	case 8:
 		keys = append(keys, arrow.GetData[uint64](plain)...)
 	default:
-		for value := plain; len(plain) > 0; {
+		for len(plain) > 0 {
+			var value []byte
 			value, plain = cutPlain(plain, d.width)
 			keys = append(keys, xxh3.Hash(value))
 		}

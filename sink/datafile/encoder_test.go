@@ -97,9 +97,10 @@ func TestAnotherLibraryReadsTheSameValuesWithinTheStatedBounds(t *testing.T) {
 		layout, want := randomBatch(t, r, rows)
 		var out bytes.Buffer
 		encoder := datafile.NewEncoders(200<<10).New(&out, layout)
-		for start, end := 0, 0; start < rows; start = end {
-			end = min(start+1+r.IntN(900), rows)
+		for start := 0; start < rows; {
+			end := min(start+1+r.IntN(900), rows)
 			require.NoError(t, encoder.Write(want.NewSlice(int64(start), int64(end))))
+			start = end
 		}
 		file, err := encoder.Close()
 		require.NoError(t, err)

@@ -116,5 +116,6 @@ func (e *Encoder) gather(numbers []byte, run sequences, width int) {
 			binary.LittleEndian.PutUint64(out[run.literals*i:], binary.LittleEndian.Uint64(numbers[8*i:]))
 		}
 	}
-	e.literals = append(out[:run.count*run.literals], numbers[run.count*width:]...)
+	n := run.count * run.literals
+	e.literals = out[:n+copy(out[n:], numbers[run.count*width:])]
 }
