@@ -187,7 +187,8 @@ func (s *sweep) run(w work, to service, m manner) {
 	s.LogEqual("papers", "id")
 	s.LogEqual("visits")
 	if !w.copies {
-		s.requireLogged("papers", map[string]int{"truncate": 1, "copy": 20, "update": 6 * s.writes})
+		stated := 1 + s.columns // a column's default has the log state its rows again
+		s.requireLogged("papers", map[string]int{"truncate": stated, "copy": 20 * stated, "update": 6 * s.writes})
 		s.requireLogged("visits", map[string]int{"truncate": 1, "insert": 3 * s.writes, "delete": s.writes})
 	}
 }
