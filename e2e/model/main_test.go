@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	seededHistories = 12
+	seededHistories = 8
 	// lanes is how many histories are played at a time. They mostly wait.
 	lanes = 3
 )

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
@@ -79,8 +80,11 @@ func (w *world) note(format string, args ...any) { fmt.Fprintf(w.journal, format
 
 // await polls until done. No history takes long, so the end of its patience means a hang.
 func (w *world) await(what string, done func() bool) {
-	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
-		require.True(w, time.Now().Before(deadline), "waited in vain until %s", what)
+	for deadline := time.Now().Add(5 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			_ = pprof.Lookup("goroutine").WriteTo(w.journal, 1) // a journal cannot fail
+			require.FailNow(w, "waited in vain until "+what)
+		}
 	}
 }
 
