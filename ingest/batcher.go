@@ -61,12 +61,13 @@ const (
 
 // batcher collects committed changes by relation.
 type batcher struct {
-	router  Router
-	charset source.Charset
-	binary  bool
-	tables  map[uint32]*table
-	commit  wal.Commit
-	next    place // in that transaction. Changes that are skipped count too, so that every run numbers alike.
+	batchSize int
+	router    Router
+	charset   source.Charset
+	binary    bool
+	tables    map[uint32]*table
+	commit    wal.Commit
+	next      place // in that transaction. Changes that are skipped count too, so that every run numbers alike.
 	// described is the last two relations described since the last change. A root that hides its partitions comes
 	// just before the one that changed.
 	described [2]uint32
@@ -197,7 +198,7 @@ func (b *batcher) row(kind pglogrepl.MessageType, c cursor) error {
 		t.route.To.Fail(err)
 		t.setRoute(Route{From: Never})
 	}
-	if t.size >= batchBytes {
+	if t.size >= b.batchSize {
 		b.open -= t.flush()
 	} else if b.open >= openBytes {
 		b.Flush()

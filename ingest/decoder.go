@@ -46,7 +46,10 @@ type decoder struct {
 
 func newDecoder(router Router, charset source.Charset, options Options) *decoder {
 	return &decoder{
-		batcher: batcher{router: router, charset: charset, binary: options.Binary, tables: map[uint32]*table{}},
+		batcher: batcher{
+			router: router, charset: charset, binary: options.Binary, tables: map[uint32]*table{},
+			batchSize: batchBytes / max(options.Scale, 1),
+		},
 		options: options, position: options.From, last: options.Last, retracing: options.Start() < options.From,
 		awaited: options.Last.XID != 0 && options.Start() == options.Last.LSN,
 		unseen:  roaring.New(), spools: map[wal.XID]*spool{},

@@ -31,6 +31,8 @@ type Options struct {
 	// XID, and the position at which the lake began.
 	Confirmed wal.LSN
 	Last      wal.Commit
+	// Scale, if set, divides the size of a batch.
+	Scale int
 	// Binary is set if the feed was started so.
 	Binary bool
 	// Offset is added to the LSN of each row.

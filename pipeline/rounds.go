@@ -51,7 +51,7 @@ func (l *leader) stream(ctx context.Context, j *job) error {
 	s.keptBy, s.policy, s.schedule = l.neighbours().tablesKeptBy, l.policy, scheduleOf(l.policy)
 	options := ingest.Options{
 		From: l.checkpoint.LSN, Confirmed: l.slot.Confirmed, Last: l.checkpoint.LastCommit, SpoolDir: l.cacheDir(),
-		Offset: s.offset, Binary: !j.text && readsBinary(l.firstLook.inventory),
+		Scale: l.config.Scale.Sizes, Offset: s.offset, Binary: !j.text && readsBinary(l.firstLook.inventory),
 		RolledBack: func(xids []uint32) ([]uint32, error) { return l.watcher.rolledBack(s.ctx, xids) },
 	}
 	feed, err := l.replication.Start(
