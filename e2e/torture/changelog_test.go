@@ -21,10 +21,11 @@ type replica struct {
 }
 
 type change struct {
-	op       string
-	lsn, seq int64
-	streamed bool
-	row      []*string
+	op        string
+	lsn, seq  int64
+	streamed  bool
+	unchanged string // the names of the columns whose values the row before has
+	row       []*string
 }
 
 // replicas follow the logs of all tables.
@@ -85,12 +86,16 @@ func (w *world) follow(cut rig.Cut, r *replica, committed func(lsn int64)) {
 }
 
 func (w *world) changesAfter(location string, r *replica) (changes []change) {
-	own := []string{"_tarn_op", "_tarn_lsn", "_tarn_seq", "_tarn_xid"}
+	own := []string{"_tarn_op", "_tarn_lsn", "_tarn_seq", "_tarn_xid", "_tarn_unchanged"}
 	scan := rig.Scan{Filter: fmt.Sprintf("_tarn_lsn > %d", r.through), Columns: slices.Concat(own, r.columns)}
 	for _, row := range w.p.Read(location, scan).Rows {
-		changes = append(changes, change{*row[0], w.number(*row[1]), w.number(*row[2]), row[3] != nil, row[len(own):]})
+		changes = append(changes, change{
+			*row[0], w.number(*row[1]), w.number(*row[2]), row[3] != nil, *cmp.Or(row[4], new("")), row[len(own):],
+		})
 	}
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Or(cmp.Compare(a.lsn, b.lsn), cmp.Compare(a.seq, b.seq)) })
+	slices.SortFunc(changes, func(a, b change) int {
+		return cmp.Or(cmp.Compare(a.lsn, b.lsn), cmp.Compare(a.seq, b.seq))
+	})
 	return changes
 }
 
@@ -109,6 +114,11 @@ func (r *replica) apply(c change) error {
 		return fmt.Errorf("%s of %s does not fit the %d such rows before it", c.op, key, len(alike))
 	}
 	if removes {
+		for i, column := range r.columns {
+			if strings.Contains(c.unchanged, `"`+column+`"`) {
+				row[i] = alike[0][i]
+			}
+		}
 		r.digest, alike = r.digest-digestOf([]string{strings.Join(alike[0], "|")}), alike[1:]
 	}
 	if c.op != "delete" {

@@ -42,7 +42,7 @@ func TestClockThatJumpsRemovesNothingAndLeavesNoWrongTime(t *testing.T) {
 			p.Exec("UPDATE t SET n = n + 1")
 			p.Eventually("a commit", func() bool { return p.Latest().Table("t").MetadataLocation != before })
 			requireTimely(t, p)
-			p.Sudo("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '" + p.Slot + "'")
+			p.Sudo("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = current_catalog")
 		}
 	}
 	require.Subset(t, p.Files(p.Lake+"/public"), files)

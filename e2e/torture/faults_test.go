@@ -81,7 +81,8 @@ func connectionKinds() (kinds []kind) {
 		{"half open at tarn", dropServer, false}, {"half open at the server", dropTarn, false},
 	} {
 		for _, use := range []string{replicating, asking, copying} {
-			kinds = append(kinds, kind{use + " connection: " + h.name, use, !h.stalls, 2, harmSource(use, h.do, h.stalls)})
+			inject := harmSource(use, h.do, h.stalls)
+			kinds = append(kinds, kind{use + " connection: " + h.name, use, !h.stalls, 2, inject})
 		}
 		kinds = append(kinds, kind{"S3 connection: " + h.name, "S3 " + h.name, false, 6, harmLake(h.do, h.stalls)})
 	}

@@ -83,7 +83,8 @@ func waitsForItsSlot(t *testing.T, p *rig.Pipeline, release func()) {
 	p.Source = wire.url + "&connect_timeout=4&wal_sender_timeout=4s"
 	sync := p.Follow()
 	for range 3 { // two bad answers would be the end
-		sync.Eventually("tarn asks after the connection", wire.set(func(*tcpproxy.Link) {}, saying("'ClientRead'")).sprung)
+		question := wire.set(func(*tcpproxy.Link) {}, saying("'ClientRead'"))
+		sync.Eventually("tarn asks after the connection", question.sprung)
 	}
 	release()
 	sync.AwaitLog("created the slot")
