@@ -23,8 +23,8 @@ func chart(setting string, results []result) string {
 	fmt.Fprintf(&out, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" `+
 		`font-family="sans-serif" font-size="12">`+"\n"+`<rect width="%[1]d" height="%[2]d" fill="white"/>`+"\n",
 		width, bottom+step)
-	text(16, 28, `font-size="16" font-weight="bold"`, "Each figure as a share of its goal (shorter is better; bars end at twice the goal)")
-	text(16, 48, `fill="#555555"`, setting)
+	text(16, 28, `font-size="16" font-weight="bold"`, "Each figure as a share of its goal")
+	text(16, 48, `fill="#555555"`, setting+". Shorter is better. Bars are cut at twice the goal.")
 	text(left+toGoal, top-10, `text-anchor="middle"`, "goal")
 	for i, r := range results {
 		y, length := top+i*step, int(toGoal*min(r.figure/r.goal, longest))

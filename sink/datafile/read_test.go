@@ -53,9 +53,10 @@ func randomRows(t *testing.T, random *rand.Rand) arrow.RecordBatch {
 }
 
 // openWritten writes as another engine might, with many small pages and row groups.
-func openWritten(t *testing.T, record arrow.RecordBatch, more ...parquet.WriterProperty) *datafile.File {
+func openWritten(t *testing.T, record arrow.RecordBatch, properties ...parquet.WriterProperty) *datafile.File {
 	var data bytes.Buffer
-	properties := append(more, parquet.WithDataPageSize(64), parquet.WithBatchSize(50), parquet.WithMaxRowGroupLength(700))
+	properties = append(properties,
+		parquet.WithDataPageSize(64), parquet.WithBatchSize(50), parquet.WithMaxRowGroupLength(700))
 	w, err := pqarrow.NewFileWriter(
 		record.Schema(), &data, parquet.NewWriterProperties(properties...), pqarrow.DefaultWriterProps())
 	require.NoError(t, err)
