@@ -38,7 +38,8 @@ const (
 	toCatalog
 )
 
-// strike fails the nth call to one service. Once the process has died, no call reaches either. The zero value fails none.
+// strike fails the nth call to one service. Once the process has died, no call reaches either.
+// The zero value fails none.
 type strike struct {
 	service service
 	manner  manner
