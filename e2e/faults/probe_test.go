@@ -22,7 +22,7 @@ func (s carelessStore) Create(ctx context.Context, key string, data []byte) erro
 func TestAStoreThatComesToIgnoreConditionsGetsNoCommit(t *testing.T) {
 	p := suite.New(t)
 	p.Exec(tables)
-	require.NoError(t, syncOnce(t.Context(), open(t, p, nil, &journal{})))
+	p.Sync()
 	lake, err := store.Open(t.Context(), p.Lake)
 	require.NoError(t, err)
 	hint := func() string {
@@ -35,7 +35,7 @@ func TestAStoreThatComesToIgnoreConditionsGetsNoCommit(t *testing.T) {
 	config := pipeline.Config{Source: source.Source{URL: p.Source}, Slot: p.Slot, CacheDir: p.CacheDir}
 	careless, err := pipeline.NewWithStore(t.Context(), config, carelessStore{lake})
 	require.NoError(t, err)
-	for _, err := range []error{syncOnce(t.Context(), careless), careless.Sync(t.Context())} {
+	for _, err := range []error{errorOf(careless.SyncOnce(t.Context())), careless.Sync(t.Context())} {
 		require.ErrorContains(t, err, "ignores conditional writes")
 		require.Equal(t, fault.Operator, fault.ClassOf(err))
 	}
