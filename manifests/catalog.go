@@ -22,7 +22,7 @@ type Version struct {
 	Token    string // whatever else the catalog needs to tell that it is still current
 }
 
-// The parts of a metadata file, for a Catalog that must look into one.
+// Metadata is a metadata file, and the rest are its parts, for a Catalog that must look into one.
 type (
 	Metadata      = metadata
 	Schema        = tableSchema

@@ -69,7 +69,7 @@ func (a auditor) records(location string) (records []map[string]any) {
 	a.seen[location] = true
 	reader, err := ocf.NewReader(bytes.NewReader(a.get(location)))
 	require.NoError(a.t, err, location)
-	defer reader.Close()
+	defer func() { require.NoError(a.t, reader.Close()) }()
 	for {
 		var record map[string]any
 		err := reader.Decode(&record)

@@ -64,7 +64,7 @@ func TestALakeOfEveryFormatIsOpenedAndContinued(t *testing.T) {
 func restore(t *testing.T, format int) *world {
 	fixture, err := zip.OpenReader(fmt.Sprintf("testdata/%d.zip", format))
 	require.NoError(t, err, "`make fixture` writes that of a new format")
-	defer fixture.Close()
+	defer func() { require.NoError(t, fixture.Close()) }()
 	w := newWorld(t, format)
 	for _, file := range fixture.File {
 		data, err := fs.ReadFile(fixture, file.Name)
