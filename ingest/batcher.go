@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -193,7 +194,9 @@ func (b *batcher) row(kind pglogrepl.MessageType, c cursor) error {
 		return err
 	}
 	t.size, b.open, b.routed = t.size+size, b.open+size, b.routed+int64(size)
-	if err := t.append(change, &at); err != nil {
+	if err := t.append(change, &at); errors.Is(err, errMalformed) {
+		return err
+	} else if err != nil {
 		b.open -= t.size
 		t.route.To.Fail(err)
 		t.setRoute(Route{From: Never})

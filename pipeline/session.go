@@ -98,7 +98,7 @@ func (s *session) close() {
 	for _, t := range s.tables {
 		s.closeParts(t)
 	}
-	_ = s.sink.Close() // it holds only a cache
+	s.sink.Close()
 }
 
 // post has the loop run f, with the queue drained. Any goroutine may call it.

@@ -42,7 +42,7 @@ func (w *worker) takeShift(ctx context.Context, id string, plan *plan, state *st
 	if err != nil {
 		return err
 	}
-	defer func() { _ = s.sink.Close() }() // it holds only a cache
+	defer s.sink.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer s.snap.Watch(ctx, cancel)()

@@ -90,7 +90,7 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 		case ctx.Err() != nil && j.finite:
 			return errors.New("stopped before the lake had caught up; nothing is lost, and the next run goes on from here")
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // a stop is how following ends, and loses nothing wherever it strikes
+			return nil // a stop is how following ends, and loses nothing wherever it strikes
 		case errors.Is(err, ingest.ErrNeedsText):
 			p.log.Info("starting again from the last checkpoint", "cause", err)
 			j.text = true

@@ -118,7 +118,7 @@ func (w *waiter) judge(ctx context.Context) (missing string, err error) {
 	if err != nil && (passed || w.noSync() && !patient) {
 		return "", err
 	} else if err != nil {
-		return err.Error(), nil
+		return err.Error(), nil //nolint:nilerr // it is what the wait goes on for
 	}
 	if stuck := describe(entries, isStuck); stuck != "" && (passed || !w.ringing || !patient) {
 		return "", fault.Operator.Errorf("not every table is live: %s", stuck)

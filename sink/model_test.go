@@ -80,7 +80,7 @@ func newModel(t *testing.T, rt *rapid.T, keyed bool) *model {
 			<-c.done
 		}
 		m.part.Close()
-		require.NoError(rt, m.sink.Close())
+		m.sink.Close()
 	})
 	return m
 }

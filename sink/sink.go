@@ -121,10 +121,9 @@ func New(s store.Store, o Options) (*Sink, error) {
 }
 
 // Close cancels the uploads that are under way and waits for them. Key indexes stay for the next run.
-func (s *Sink) Close() error {
+func (s *Sink) Close() {
 	s.cancel()
 	s.uploads.Wait()
-	return nil
 }
 
 // reserve waits until there is memory for a piece of work.

@@ -80,6 +80,12 @@ func (w *rowWriter) readChunk(ctx context.Context, conn *pgconn.PgConn, sql stri
 		return err
 	}
 	w.credit(w.chunkBlocks)
+	if rest := w.unreported; w.pace != nil { // or many small tables would escape the rate
+		w.unreported = 0
+		if err := w.pace(rest); err != nil {
+			return err
+		}
+	}
 	return w.flush()
 }
 

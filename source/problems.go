@@ -97,7 +97,8 @@ func (c *Catalog) updateProblems(leaf *relation) (problems []Problem) {
 	identity := leaf.identity().Columns
 	if identity == nil && !leaf.isFull() {
 		problems = append(problems, needsFull(leaf,
-			"has no replica identity, so publishing it would make UPDATE and DELETE fail", "add a primary key that is not deferrable"))
+			"has no replica identity, so publishing it would make UPDATE and DELETE fail",
+			"add a primary key that is not deferrable"))
 	}
 	for _, column := range leaf.columns {
 		inIdentity := !column.Dropped && (leaf.isFull() || slices.Contains(identity, column.Number))

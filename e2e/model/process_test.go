@@ -27,7 +27,7 @@ type settings struct {
 
 func drawSettings(t *rapid.T) settings {
 	return settings{
-		Interval: oneOf[time.Duration](t, 1, 10, 40, 200) * time.Millisecond,
+		Interval: time.Duration(oneOf(t, 1, 10, 40, 200)) * time.Millisecond,
 		FileSize: oneOf[int64](t, 4<<10, 16<<10, 128<<20), CopyRate: oneOf[int64](t, 0, 0, 400<<10),
 		DecodingKB: oneOf[int64](t, 64, 64, 64, 0),
 		Sizes:      oneOf(t, 1, 1<<8, 1<<12, 1<<14), Pauses: oneOf(t, 8, 30), Workers: oneOf(t, 1, 2, 3),

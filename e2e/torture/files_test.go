@@ -99,7 +99,7 @@ func (w *world) get(location string) []byte {
 func records[T any](w *world, location string) (all []T) {
 	reader, err := ocf.NewReader(bytes.NewReader(w.get(location)), ocf.WithDecodeOpts(avro.SkipUnknown()))
 	require.NoError(w.t, err, location)
-	defer reader.Close()
+	defer func() { _ = reader.Close() }()
 	for {
 		var record T
 		err := reader.Decode(&record)
