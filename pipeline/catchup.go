@@ -62,8 +62,9 @@ func (s *session) advanceCopy(ctx context.Context, p *part, target sink.Target, 
 
 // inBackground works on a part's rows beside the rounds. What is staged meanwhile is left for the next catch-up.
 func (s *session) inBackground(p *part, rows *sink.Part, work func(context.Context) error) {
-	c := p.copy
-	c.phase = replaying
+	// Like the rows, the log is the work's own until it ends, so that giving up the copy closes neither under it.
+	c, log := p.copy, p.copy.log
+	c.phase, c.log = replaying, nil
 	s.background.Go(func() {
 		err := s.catchUps.Acquire(c.ctx, 1)
 		if err == nil {
@@ -72,10 +73,12 @@ func (s *session) inBackground(p *part, rows *sink.Part, work func(context.Conte
 		}
 		s.post(func() {
 			if c.ctx.Err() != nil {
-				rows.Close()
+				if rows.Close(); log != nil {
+					log.Close()
+				}
 				return
 			}
-			c.rows, c.phase = rows, readAll
+			c.rows, c.log, c.phase = rows, log, readAll
 			s.hurry(0)
 			if err := s.blame(p.table, err); err != nil {
 				s.abort(err)

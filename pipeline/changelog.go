@@ -22,6 +22,7 @@ type changelog struct {
 
 	rows *sink.Log // what is not published yet; nil unless the log is being written
 	debt
+	altered    bool       // another engine has changed its rows, which is to become a debt
 	restating  bool       // the debt is being paid
 	truncation sink.Place // that begins the restatement, until it is written
 	nextSeq    atomic.Int64
@@ -43,6 +44,11 @@ func (l *changelog) writes() bool { return l != nil && l.rows != nil }
 
 // follows reports whether a change would come right after what the log has.
 func (l *changelog) follows() bool { return l.writes() && !l.Gap }
+
+// loggedTo is the position, as the lake counts, below which the log is whole and takes no more rows.
+func (t *table) loggedTo() wal.LSN {
+	return max(t.entry.Changelog.LSN, t.log.stored.lsn+t.log.stored.offset)
+}
 
 func (t *table) mirrors() bool { return t.version.Shape.Mode.Mirrors() }
 
@@ -134,7 +140,7 @@ func (t *table) isEmptiedBy(truncation *ingest.Truncation) bool {
 func (s *session) logDeparture(ctx context.Context, p *part) error {
 	l, since := p.table.log, max(s.roundStart, p.from)
 	switch {
-	case p.unlogged():
+	case !l.writes(), p.unlogged():
 		return nil
 	case l.Gap || p.rows == nil || p.loggedAt >= since:
 		l.owe(s.pastLook())
@@ -153,7 +159,7 @@ func (s *session) leaveShape(ctx context.Context, t *table, next *schema.Shape, 
 		switch c := p.copy; {
 		case next.Part(oid) == nil:
 			err = s.logDeparture(ctx, p)
-		case c != nil && c.carries && c.owesRows && t.log.follows() && next.Mode.Logs() && recopied[oid] == "" &&
+		case c != nil && c.carries && t.log.follows() && next.Mode.Logs() && recopied[oid] == "" &&
 			p.spoilsCopy(next, t.version.Shape) != "":
 			err = s.unloadCarried(ctx, p)
 		}
@@ -177,8 +183,9 @@ func (s *session) followMode(ctx context.Context, t *table, old schema.Version) 
 		s.stopLog(t)
 	case !l.writes():
 		s.startLog(t, nil)
-		// Every change of the mirror moves its position, so at the same one the log has missed nothing.
-		if !t.isLive() || l.stored.epoch != s.epoch || l.stored.lsn != t.entry.Published {
+		// Every change of the mirror moves its position, so a log that has got as far has missed nothing.
+		departed := slices.ContainsFunc(old.Shape.Parts, func(p schema.Part) bool { return t.parts[p.OID] == nil })
+		if !t.isLive() || l.stored.epoch != s.epoch || t.loggedTo() < t.entry.Published+s.offset || departed {
 			l.lose()
 		}
 	case !slices.Equal(old.LogLayout(), t.version.LogLayout()):

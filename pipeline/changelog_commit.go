@@ -173,11 +173,23 @@ func logOf(iceberg *manifests.Table) (stored published, history logHistory, err 
 	return stored, history, err
 }
 
+// noteAlteredLog must come before any commit, which would take the log as it is for tarn's own.
+func (t *table) noteAlteredLog() {
+	l := t.log
+	if l == nil || l.iceberg.Foreign() != manifests.RowsChanged {
+		return
+	}
+	if l.altered = true; t.version.Log != nil { // the other engine may have taken field ids
+		t.version.Log = new(*t.version.Log)
+		t.version.Log.LastFieldID = max(t.version.Log.LastFieldID, l.iceberg.LastFieldID())
+	}
+}
+
 // catchUpLog commits the intent that the mirror names, if the log lacks it. It reports whether the two are in step.
 func (s *session) catchUpLog(t *table, mirror published) (inStep bool, err error) {
 	l, key := t.log, t.iceberg.Properties()[propertyIntent]
 	if key == l.history.Intent {
-		return l.iceberg.Foreign() != manifests.RowsChanged, nil
+		return true, nil
 	}
 	encoded, err := s.store.Get(s.ctx, key)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -192,6 +204,13 @@ func (s *session) catchUpLog(t *table, mirror published) (inStep bool, err error
 	files, err := l.iceberg.Files(s.ctx)
 	if err != nil {
 		return false, err
+	}
+	// If another engine has merged a file that the intent replaces, its rows would be there twice.
+	had := idsOf(files)
+	if slices.ContainsFunc(missed.Files.Removed, func(id string) bool { return !had[id] }) {
+		s.log.Warn("another engine has rewritten the change log during a commit, and it restates the table",
+			"table", t.name.String())
+		return false, nil
 	}
 	commit := manifests.Commit{Files: missed.Files.applyTo(files)}
 	return true, s.commitLog(s.ctx, t, mirror, s.historyAfter(l, key, missed, mirror), commit)

@@ -133,6 +133,7 @@ func (s *session) load(t *table) error {
 	t.version = stored.version
 	t.version.LastFieldID = max(t.version.LastFieldID, t.iceberg.LastFieldID())
 	t.format = max(s.policy.FormatVersion, iceberg.FormatVersion())
+	t.noteAlteredLog()
 	inStep := true
 	if t.log != nil && iceberg == t.iceberg && stored.version.Shape != nil && stored.version.Shape.Mode.Logs() {
 		if inStep, err = s.catchUpLog(t, stored); err != nil {
@@ -147,7 +148,7 @@ func (s *session) load(t *table) error {
 		s.hold = max(s.hold, stored.lsn)
 	}
 	switch foreign := iceberg.Foreign(); {
-	case foreign == manifests.RowsChanged && !s.job.inline:
+	case foreign == manifests.RowsChanged && iceberg == t.iceberg && !s.job.inline:
 		s.setAside(t, Waiting, "another engine has changed its rows or columns")
 	case ours && t.entry.State == Live && stored.lsn < t.entry.Published:
 		s.setAside(t, Waiting, "the lake's table is older than the checkpoint says")
@@ -173,7 +174,7 @@ func (s *session) takeAsLive(t *table, position wal.LSN, logInStep bool) {
 		t.log.lose()
 	}
 	// A crash may have come before the hint that readers go by, and the checkpoint must learn the location.
-	t.changed = !logInStep || t.locations() != locationsOf(t.entry)
+	t.changed = !logInStep || t.log.writes() && t.log.altered || t.locations() != locationsOf(t.entry)
 	s.stale = s.stale || t.changed
 }
 

@@ -91,6 +91,7 @@ func (s *session) unloadCarried(ctx context.Context, p *part) error {
 		err = carry(ctx, p.table.log.rows, c.staged, 0, old)
 	}
 	p.endCopy()
+	p.table.log.owe(anywhere)
 	s.hurry(0) // the next round starts the copy again
 	return err
 }
@@ -121,7 +122,10 @@ func (s *session) planRestatement(t *table, position wal.LSN) {
 	if l.vacated != 0 && l.vacated == l.earliest {
 		l.owe(position)
 	}
-	l.earliest, l.vacated = 0, 0
+	if l.altered {
+		l.owe(anywhere)
+	}
+	l.earliest, l.vacated, l.altered = 0, 0, false
 	for _, p := range t.parts {
 		if p.copy == nil && p.rows == nil && t.mirrors() {
 			s.copyCarrying(p, unmirroredReason)
@@ -141,10 +145,9 @@ func (s *session) planRestatement(t *table, position wal.LSN) {
 			s.stageCarrying(p)
 			p.rows, p.copy.rows, p.copy.phase, p.copy.snapshot, p.copy.owesRows = nil, rows, readAll, at, true
 			t.entry.State, t.entry.Reason = CatchingUp, "its rows are being restated in its change log"
-		} else if l.Gap {
-			p.copy.carries = false
 		}
-		p.copy.restateAt = at
+		// After a gap, the staged changes would follow nothing if the copy had to start again.
+		p.copy.carries, p.copy.restateAt = p.copy.carries && !l.Gap, at
 	}
 	l.restating, l.Gap, l.truncation = true, false, s.placeOfCopy(at)
 	l.nextSeq.Store(1)
@@ -158,6 +161,9 @@ func (s *session) restatementPoint(t *table, position wal.LSN) (at wal.LSN, read
 		switch c := p.copy; {
 		case c == nil && p.rows == nil:
 			s.copyCarrying(p, "its change log must restate rows that only the source has")
+			ready = false
+		case c == nil && position+s.offset <= t.loggedTo(): // a snapshot moves even a silent source on
+			s.copyCarrying(p, "its change log must restate it at a position that readers have not passed")
 			ready = false
 		case c == nil:
 			at = position

@@ -69,4 +69,17 @@ func TestTrinoReadsAndOptimises(t *testing.T) {
 	change(4)
 	require.Contains(t, p.Sync(flags...).Stderr, "another engine has changed its rows")
 	requireSame()
+
+	for round := 5; round < 8; round++ {
+		change(round)
+		p.Sync(append(flags, "--mode=both")...)
+	}
+	changes := p.OK(append(flags, "changes", "t")...).Stdout
+	count := ask("SELECT CAST(count(*) AS varchar) FROM " + table + "__changes")
+	require.Equal(t, fmt.Sprint(strings.Count(changes, "\n")), count)
+	ask("ALTER TABLE " + table + "__changes EXECUTE optimize")
+	change(8)
+	p.Sync(flags...)
+	require.True(t, strings.HasPrefix(p.OK(append(flags, "changes", "t")...).Stdout, changes), "an optimised log")
+	p.LogEqual("t", "id")
 }

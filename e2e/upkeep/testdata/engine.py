@@ -42,7 +42,7 @@ def rewrite(location, keep, operation):
     with table.transaction() as transaction, transaction.update_snapshot().overwrite() as snapshot:
         for task in table.scan().plan_files():
             snapshot.delete_data_file(task.file)
-        for file in _dataframe_to_data_files(table.metadata, rows, table.io):
+        for file in _dataframe_to_data_files(table.metadata, rows, table.io) if len(rows) else []:
             snapshot.append_data_file(file)
 
 
