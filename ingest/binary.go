@@ -10,8 +10,8 @@ import (
 	"tarn/schema"
 )
 
-// Values in their binary forms spare the server about a sixth of its work. But it then sends every type that way, and
-// most forms are known to the server alone. So a stream is binary only while each column is one of those below.
+// Values in their binary forms are a sixth fewer bytes, and less work for both ends. But the server then sends every
+// type that way, and most forms are known to it alone. So a stream is binary only while each column is one of these.
 
 // ErrNeedsText means that a binary stream has met a column whose values it cannot read, and must start again as text.
 var ErrNeedsText = errors.New("a column's values must come as text")

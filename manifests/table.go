@@ -46,6 +46,16 @@ func (l *Lake) Table(ctx context.Context, name Name, known string) (*Table, erro
 	return t, nil
 }
 
+// TableAt reads one version of a table, with no word to a catalog. It is for reading only.
+func (l *Lake) TableAt(ctx context.Context, name Name, location string) (*Table, error) {
+	t := &Table{lake: l, name: name, folder: name.Folder()}
+	version, err := t.readLocation(ctx, location)
+	if err == nil {
+		err = t.adopt(version)
+	}
+	return t, err
+}
+
 // Clone returns a Table at the same version, for another goroutine.
 func (t *Table) Clone() *Table { return new(*t) }
 

@@ -27,9 +27,6 @@ func (p *Pipeline) Backfill(ctx context.Context, patterns []string) error {
 // lastCheckpoint is for the commands that need a pipeline which has begun.
 func (p *Pipeline) lastCheckpoint(ctx context.Context) (*manifests.Checkpoint, error) {
 	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
-	if err == nil {
-		_, err = p.policyFor(checkpoint)
-	}
 	if err == nil && checkpoint == nil {
 		err = fault.Usage.Errorf(
 			"the lake has no pipeline of slot %s: check --lake and --slot, or run `tarn sync` first", p.config.Slot)
@@ -44,6 +41,9 @@ func noSuchTable(pattern string) error {
 // tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
 func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
 	checkpoint, err := p.lastCheckpoint(ctx)
+	if err == nil {
+		_, err = p.policyFor(checkpoint)
+	}
 	if err != nil {
 		return nil, err
 	}

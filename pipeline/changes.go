@@ -70,9 +70,9 @@ type logReader struct {
 	from, to wal.LSN // zero for none
 	sink     *sink.Sink
 
-	iceberg *manifests.Table
-	known   string // the location that the checkpoint had when iceberg was read
-	state   State
+	iceberg    *manifests.Table
+	checkpoint *manifests.Checkpoint
+	state      State
 }
 
 func (p *Pipeline) newLogReader(ctx context.Context, q ChangeQuery, each func(ChangeBatch) error) (*logReader, error) {
@@ -137,12 +137,12 @@ func (p *Pipeline) logPosition(ctx context.Context, text string) (position wal.L
 
 // latest returns the table's entry, or an error if that has no log that could reach as far as is asked.
 func (r *logReader) latest(ctx context.Context) (entry manifests.TableEntry, err error) {
-	checkpoint, err := r.lastCheckpoint(ctx)
-	if err != nil {
+	if r.checkpoint, err = r.lastCheckpoint(ctx); err != nil {
 		return entry, err
 	}
-	if i := slices.IndexFunc(checkpoint.Tables, func(e manifests.TableEntry) bool { return nameOf(e) == r.name }); i >= 0 {
-		entry = checkpoint.Tables[i]
+	tables := r.checkpoint.Tables
+	if i := slices.IndexFunc(tables, func(e manifests.TableEntry) bool { return nameOf(e) == r.name }); i >= 0 {
+		entry = tables[i]
 	}
 	if entry.State != r.state && entry.State != Live {
 		r.log.Warn("the table is not live, so its log stands still", "state", entry.State, "reason", entry.Reason)
@@ -152,11 +152,15 @@ func (r *logReader) latest(ctx context.Context) (entry manifests.TableEntry, err
 		return entry, fault.Transient.Errorf("%s has no change log yet, and is %s: `tarn wait` waits for it", r.name, r.state)
 	case entry.Changelog.LSN == 0 && !Underway(entry.State):
 		return entry, fault.Usage.Errorf("%s has no change log: run `tarn sync` with --mode both or --mode changelog", r.name)
-	case max(r.from, r.to) > entry.Changelog.LSN && !r.query.Follow:
+	case max(r.from, r.to) > entry.Changelog.LSN && !r.query.Follow && !logHasStopped(entry):
 		return entry, fault.Transient.Errorf("the change log of %s ends at %s, before %s: run `tarn sync --once` first, "+
 			"or pass --follow", r.name, entry.Changelog.LSN, max(r.from, r.to))
 	}
 	return entry, nil
+}
+
+func logHasStopped(entry manifests.TableEntry) bool {
+	return entry.State == Gone || entry.State == Live && entry.Changelog.MetadataLocation == ""
 }
 
 // readUpTo gives the rows that a checkpoint has and the reader has not had.
@@ -170,21 +174,29 @@ func (r *logReader) readUpTo(ctx context.Context, entry manifests.TableEntry) er
 			return err
 		}
 	}
-	stopped := entry.State == Gone || entry.State == Live && entry.Changelog.MetadataLocation == ""
-	if stopped && r.query.Follow && (r.to == 0 || r.from < r.to) {
+	if logHasStopped(entry) && (r.query.Follow && r.to == 0 || max(r.from, r.to) > entry.Changelog.LSN) {
 		return fault.Operator.Errorf("the change log of %s has stopped at %s, because the table is gone or only mirrored: "+
 			"to go on, sync it with --mode both or --mode changelog", r.name, entry.Changelog.LSN)
 	}
 	return nil
 }
 
-func (r *logReader) readRange(ctx context.Context, log manifests.Changelog, to wal.LSN) (err error) {
-	// The newest version may be ahead of the checkpoint, but what it has below that is the same.
-	if r.iceberg == nil || r.known != log.MetadataLocation {
-		if r.iceberg, err = r.lake.WithoutRegistering().Table(ctx, log.Lake, log.MetadataLocation); err != nil {
-			return err
+// open reads the version that the checkpoint names. Of a log that has stopped it names none, so that takes the newest.
+func (r *logReader) open(ctx context.Context, log manifests.Changelog) (err error) {
+	switch {
+	case log.MetadataLocation == "":
+		if _, err = r.policyFor(r.checkpoint); err == nil {
+			r.iceberg, err = r.lake.WithoutRegistering().Table(ctx, log.Lake, "")
 		}
-		r.known = log.MetadataLocation
+	case r.iceberg == nil || r.iceberg.Location() != log.MetadataLocation:
+		r.iceberg, err = r.lake.TableAt(ctx, log.Lake, log.MetadataLocation)
+	}
+	return err
+}
+
+func (r *logReader) readRange(ctx context.Context, log manifests.Changelog, to wal.LSN) error {
+	if err := r.open(ctx, log); err != nil {
+		return err
 	}
 	stored, history, errLog := logOf(r.iceberg)
 	files, err := r.iceberg.Files(ctx)

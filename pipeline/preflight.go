@@ -65,7 +65,10 @@ func (p *Pipeline) preflightFor(
 	}
 	f := &findings{}
 	chosen := *cmp.Or(selection, &stored.Selection)
-	chosen.Mode = cmp.Or(chosen.Mode, stored.Selection.Mode) // a run that forgets the flag must not stop a log
+	// A run that forgets its flag or its configuration file must not stop a log, or let a column through.
+	if chosen.Mode = cmp.Or(chosen.Mode, stored.Selection.Mode); chosen.Settings == nil {
+		chosen.Settings = stored.Selection.Settings
+	}
 	if f.selector, err = chosen.Compile(); err != nil {
 		return nil, err
 	}

@@ -17,7 +17,8 @@ type Selection struct {
 	// Athena makes strings of uuid and time, and folds names to lower case.
 	Athena bool `json:"athena,omitempty"`
 	// Mode is for the tables whose settings give none. A pipeline takes an empty one for that of its last sync.
-	Mode     schema.Mode     `json:"mode,omitempty"`
+	Mode schema.Mode `json:"mode,omitempty"`
+	// Settings are those of the last sync too if they are nil, but not if they are empty.
 	Settings []TableSettings `json:"settings,omitempty"`
 }
 

@@ -35,6 +35,7 @@ func readConfigFile(path string, model *kong.Application) (*configFile, error) {
 	if path == "" {
 		return file, nil
 	}
+	file.tables = []source.TableSettings{} // so that a file without entries lifts those of the last sync
 	text, err := readAtMost(path, maxConfigSize)
 	if err != nil {
 		return nil, fault.Usage.Errorf("cannot read the configuration file: %w", err)

@@ -74,6 +74,8 @@ func TestRangesMeetWithoutGapOrOverlap(t *testing.T) {
 	require.Contains(t, p.Exits(2, "changes", "t", "--from", "tue", "--to", "mon").Stderr, "before --from")
 	require.Contains(t, p.Exits(1, "changes", "t", "--to", "FF/0").Stderr, "--follow")
 	require.Contains(t, p.Exits(2, "changes", "nothing").Stderr, "matches no table")
+	p.Sync("--mode", "mirror")
+	require.Contains(t, p.Exits(3, "changes", "t", "--from", resume, "--to", "FF/0").Stderr, "has stopped")
 }
 
 func TestJSONHasEveryValueWhole(t *testing.T) {

@@ -1,6 +1,7 @@
 package changelog_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -216,6 +217,13 @@ func TestEachTableHasItsOwnMode(t *testing.T) {
 	require.NotContains(t, p.OK("verify").Stdout, "public.t")
 	require.Contains(t, p.Exits(2, "changes", "u").Stderr, "--mode both")
 	require.Contains(t, p.Exits(2, "sync", "--mode", "log").Stderr, "is not a mode")
+
+	configured := p.Env
+	p.Env = append(slices.Clip(p.Env), "TARN_CONFIG=")
+	p.Exec("INSERT INTO t VALUES (1)")
+	p.Sync()
+	require.Equal(t, []string{"truncate", "insert 1"}, lines(p), "a run without the file keeps its entries")
+	p.Env = configured
 
 	p.Exec("CREATE TABLE t__changes (id int PRIMARY KEY)")
 	require.Contains(t, p.Exits(3, "sync", "--once").Stderr, "would both be public.t__changes")

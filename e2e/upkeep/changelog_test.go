@@ -22,7 +22,7 @@ func TestChangeLogGoesThroughTheCatalog(t *testing.T) {
 			}
 			p.Equal()
 			p.LogEqual("t", "id")
-			require.Len(t, p.Log("t").Changes, strings.Count(p.OK(append(flags, "changes", "t")...).Stdout, "\n"))
+			require.Len(t, p.Log("t").Changes, strings.Count(p.OK("changes", "t").Stdout, "\n"))
 		})
 	}
 }
