@@ -127,7 +127,7 @@ func TestBackfillKeepsTheChangesBeforeItsSnapshot(t *testing.T) {
 		// The snapshot waits for this transaction, so the table's next changes are staged, and outlive a crash.
 		open := p.Connect("postgres")
 		require.NoError(t, open.PgConn().Exec(t.Context(), "BEGIN; SELECT pg_current_xact_id()").Close())
-		backfill := p.Start("backfill", "t")
+		backfill := p.Start("backfill", "t", "--commit-interval", "50ms")
 		backfill.Eventually("the table leaves the cut", func() bool { return !p.Latest().Live("t") })
 		p.Exec("UPDATE t SET n = 2")
 		backfill.CatchUp()
