@@ -83,10 +83,15 @@ func everyWork() []work {
 
 func errorOf(_ *pipeline.Report, err error) error { return err }
 
+// forEachWork fails each kind of work in every manner, but in the short form in only one.
 func forEachWork(t *testing.T, test func(*testing.T, work, manner)) {
-	for _, w := range everyWork() {
-		for _, m := range []manner{refused, lost, died} {
-			t.Run(w.name+", "+string(m), func(t *testing.T) { test(t, w, m) })
+	manners := []manner{refused, lost, died}
+	first := dice(t).IntN(len(manners))
+	for i, w := range everyWork() {
+		for j, m := range manners {
+			if exhaustive() || j == (first+i)%len(manners) {
+				t.Run(w.name+", "+string(m), func(t *testing.T) { test(t, w, m) })
+			}
 		}
 	}
 }
