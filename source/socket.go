@@ -16,10 +16,10 @@ func bufferedFrontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
 
 const (
 	socketBuffer = 256 << 10
-	// A read of less than drained ends a burst, and a burst of more than busy earns the long pause. That one is as
-	// long as the sender takes to fill about half of the 4 MB that Linux lets its socket hold.
-	drained, busy         = 16 << 10, 32 << 10
-	shortPause, longPause = 2 * time.Millisecond, 15 * time.Millisecond
+	// A read of less than drained ends a burst, and a burst of more than busy earns a long pause. That is to be as long
+	// as the sender takes to write piled: under half of the 4 MB that Linux lets its socket hold.
+	drained, busy, piled                = 16 << 10, 4 << 10, 1500 << 10
+	shortPause, longPause, longestPause = 2 * time.Millisecond, 15 * time.Millisecond, 50 * time.Millisecond
 )
 
 // pacedSocket reads the replication stream in bursts. The sender writes each message by itself, and while the receive
@@ -31,6 +31,7 @@ type pacedSocket struct {
 	buffer   []byte // nil until pace is called
 	unread   []byte
 	burst    int
+	pause    time.Duration // before it
 	resumeAt time.Time
 }
 
@@ -63,9 +64,10 @@ func (s *pacedSocket) Read(p []byte) (int, error) {
 }
 
 func (s *pacedSocket) endBurst() {
-	pause := shortPause
 	if s.burst > busy {
-		pause = longPause
+		s.pause = min(max(time.Duration(int(s.pause)*piled/s.burst), longPause), longestPause)
+	} else {
+		s.pause = shortPause
 	}
-	s.burst, s.resumeAt = 0, time.Now().Add(pause)
+	s.burst, s.resumeAt = 0, time.Now().Add(s.pause)
 }
