@@ -23,6 +23,8 @@ type Version struct {
 }
 
 // Metadata is a metadata file, and the rest are its parts, for a Catalog that must look into one.
+//
+//nolint:revive // one comment does for them all
 type (
 	Metadata      = metadata
 	Schema        = tableSchema

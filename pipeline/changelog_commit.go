@@ -199,7 +199,7 @@ func (s *session) catchUpLog(t *table, mirror published) (inStep bool, err error
 	if seal.ReadJSON(encoded, &missed) != nil || missed.After != l.history.Intent {
 		s.log.Warn("the change log is not the one that was written with the mirror, and restates the table",
 			"table", t.name.String())
-		return false, nil
+		return false, nil //nolint:nilerr // a missing or damaged intent costs only that
 	}
 	files, err := l.iceberg.Files(s.ctx)
 	if err != nil {
