@@ -30,7 +30,7 @@ type Route struct {
 	Absent     []schema.Absent
 	Key        []int // columns of Layout; nil makes all of them the key
 	Logged     bool  // the changes go to a change log, which wants all of an old row
-	// Partition is set if a truncation may be logged as a delete of each row, and so needs sequence numbers for those.
+	// Partition is set for one whose changes are logged. Its truncation may be a delete of each row, and needs numbers.
 	Partition bool
 	To        Destination
 }
@@ -188,7 +188,9 @@ func (b *batcher) row(kind pglogrepl.MessageType, c cursor) error {
 	if t == nil {
 		return err
 	}
-	size += 4 * len(t.route.Layout)
+	if size += 4 * len(t.route.Layout); t.route.Partition {
+		at.Partition = t.relation.OID
+	}
 	change, err := t.parse(kind, &c)
 	if err != nil {
 		return err

@@ -82,6 +82,14 @@ func (s *session) stopLog(t *table) {
 	t.log = &changelog{iceberg: l.iceberg, stored: l.stored, history: l.history}
 }
 
+// partition is zero for a part that is the whole table.
+func (p *part) partition() uint32 {
+	if p.oid == p.table.version.Shape.OID {
+		return 0
+	}
+	return p.oid
+}
+
 // logChanges runs on the queue, before the part's rows take the changes.
 func (p *part) logChanges(ctx context.Context, changes schema.Changes) error {
 	l := p.table.log
@@ -116,6 +124,7 @@ func (p *part) logTruncation(truncation *ingest.Truncation, seq int64) func(cont
 		case !ofAll:
 			var next atomic.Int64
 			next.Store(seq)
+			at.Partition = p.partition()
 			return l.rows.Delete(ctx, p.rows, at, &next)
 		case first:
 			return l.rows.Truncate(ctx, at)
@@ -149,6 +158,7 @@ func (s *session) logDeparture(ctx context.Context, p *part) error {
 	l.vacated = since
 	// No commit starts at an odd position.
 	at := sink.Place{LSN: since + 1 + s.offset, Stamp: schema.Stamp{Time: s.clock.now().UnixMicro()}}
+	at.Partition = p.partition()
 	return l.rows.Delete(ctx, p.rows, at, &l.nextSeq)
 }
 

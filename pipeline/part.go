@@ -124,7 +124,7 @@ func (p *part) route(relation *schema.Relation, xid wal.XID, mapping schema.Mapp
 	route := ingest.Route{
 		Layout: version.Layout, Absent: mapping.Absent, Key: version.Shape.KeyColumns(version.Shape.Part(p.oid)), To: p,
 		Attributes: version.Shape.Columns,
-		Logged:     version.Shape.Mode.Logs(), Partition: version.Shape.Mode.Logs() && p.oid != version.Shape.OID,
+		Logged:     version.Shape.Mode.Logs(), Partition: version.Shape.Mode.Logs() && p.partition() != 0,
 	}
 	for _, attribute := range mapping.Attributes {
 		route.Columns = append(route.Columns, version.Shape.Column(attribute))

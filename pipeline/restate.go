@@ -204,6 +204,7 @@ func (s *session) planLogReplay(ctx context.Context, p *part) (*logReplay, error
 	r := &logReplay{
 		logDuties: c.logDuties, copied: s.placeOfCopy(c.snapshot), nextSeq: &t.log.nextSeq, mirrors: t.mirrors(),
 	}
+	r.copied.Partition = p.partition()
 	var err error
 	if c.owesRows {
 		r.old, err = s.oldRowsOf(ctx, p)

@@ -29,11 +29,14 @@ const (
 	CommitTimeFieldID
 	UnchangedFieldID
 	UnchangedElementID
+	PartitionFieldID
 	firstLoggedFieldID
 )
 
 // UnchangedName is the name of the column that lists the values which a row of a change log lacks.
 const UnchangedName = ReservedPrefix + "unchanged"
+
+const partitionName = ReservedPrefix + "partition"
 
 // logPartitionWidth is how much WAL one partition of a change log covers. Iceberg's widths are 32-bit.
 const logPartitionWidth = 1 << 30
@@ -53,6 +56,7 @@ func LogColumns() Layout {
 		{SeqFieldID, ReservedPrefix + "seq", Type{Kind: Long}},
 		{XIDFieldID, ReservedPrefix + "xid", Type{Kind: Long}},
 		{CommitTimeFieldID, ReservedPrefix + "commit_time", Type{Kind: Timestamptz}},
+		{PartitionFieldID, partitionName, Type{Kind: Long}},
 		{UnchangedFieldID, UnchangedName, Type{Kind: String, Delimiter: ','}},
 	}
 }
@@ -83,12 +87,18 @@ func (v Version) LogLayout() Layout {
 	return append(layout, LogColumns()...)
 }
 
-// KeyNames returns the fields by which the stream names a row.
+// KeyNames returns the columns of the change log that name a row. Keys that only the partitions have need not be
+// unique in the table.
 func (v Version) KeyNames() (names []string) {
-	if len(v.Shape.Parts) > 0 {
-		for _, column := range v.Shape.KeyColumns(&v.Shape.Parts[0]) {
-			names = append(names, v.Layout[column].Name)
-		}
+	if len(v.Shape.Parts) == 0 {
+		return nil
+	}
+	part := &v.Shape.Parts[0]
+	for _, column := range v.Shape.KeyColumns(part) {
+		names = append(names, v.Layout[column].Name)
+	}
+	if names != nil && part.OID != v.Shape.OID && !slices.Equal(slices.Sorted(slices.Values(part.Key)), v.Shape.Identity) {
+		names = append(names, partitionName)
 	}
 	return names
 }

@@ -23,9 +23,10 @@ const (
 
 // Stamp is where a change came from, beside its commit LSN.
 type Stamp struct {
-	XID  wal.XID
-	Seq  int64 // its place in the transaction, among the changes of all tables
-	Time int64 // of the commit, in microseconds since 1970
+	XID       wal.XID
+	Partition uint32 // its OID, for a change log; zero in a plain table
+	Seq       int64  // its place in the transaction, among the changes of all tables
+	Time      int64  // of the commit, in microseconds since 1970
 }
 
 // Cell is one value of a record batch.

@@ -20,7 +20,7 @@ import (
 )
 
 // frame is one step in a staged file. Its body is a zstd frame around an Arrow IPC stream of one batch: the rows, then
-// a column of operations, one that lists the unchanged columns, and three for the stamps.
+// a column of operations, one that lists the unchanged columns, and four for the stamps.
 // A frame without a body is a truncation.
 type frame struct {
 	first, last wal.LSN
@@ -38,7 +38,7 @@ type frameHeader struct {
 const (
 	skippableMagic  = 0x184D2A50
 	frameHeaderSize = 40
-	stagedColumns   = 5 // after those of the rows
+	stagedColumns   = 6 // after those of the rows
 	// maxStagedBatch is far above any batch, and only keeps a forged size from being allocated.
 	maxStagedBatch = 8 << 30
 )
@@ -169,14 +169,14 @@ func decodeOps(opColumn, unchangedColumn arrow.Array) (ops []schema.Op, cells []
 	return ops, cells, nil
 }
 
-func stampNames() []string { return []string{"xid", "seq", "commit_time"} }
+func stampNames() []string { return []string{"xid", "partition", "seq", "commit_time"} }
 
 func encodeStamps(stamps []schema.Stamp, rows int) (columns []arrow.Array) {
-	xids, seqs, times := make([]int64, rows), make([]int64, rows), make([]int64, rows)
+	xids, partitions, seqs, times := make([]int64, rows), make([]int64, rows), make([]int64, rows), make([]int64, rows)
 	for row, stamp := range stamps {
-		xids[row], seqs[row], times[row] = int64(stamp.XID), stamp.Seq, stamp.Time
+		xids[row], partitions[row], seqs[row], times[row] = int64(stamp.XID), int64(stamp.Partition), stamp.Seq, stamp.Time
 	}
-	for _, values := range [][]int64{xids, seqs, times} {
+	for _, values := range [][]int64{xids, partitions, seqs, times} {
 		builder := array.NewInt64Builder(memory.DefaultAllocator)
 		builder.AppendValues(values, nil)
 		columns = append(columns, builder.NewArray())
@@ -185,15 +185,19 @@ func encodeStamps(stamps []schema.Stamp, rows int) (columns []arrow.Array) {
 }
 
 func decodeStamps(columns []arrow.Array) ([]schema.Stamp, error) {
-	xids, hasXIDs := columns[0].(*array.Int64)
-	seqs, hasSeqs := columns[1].(*array.Int64)
-	times, hasTimes := columns[2].(*array.Int64)
-	if !hasXIDs || !hasSeqs || !hasTimes {
-		return nil, errors.New("it has no columns of stamps")
+	var values [][]int64
+	for _, column := range columns {
+		numbers, ok := column.(*array.Int64)
+		if !ok {
+			return nil, errors.New("it has no columns of stamps")
+		}
+		values = append(values, numbers.Int64Values())
 	}
-	stamps := make([]schema.Stamp, xids.Len())
+	stamps := make([]schema.Stamp, len(values[0]))
 	for row := range stamps {
-		stamps[row] = schema.Stamp{XID: wal.XID(xids.Value(row)), Seq: seqs.Value(row), Time: times.Value(row)}
+		stamps[row] = schema.Stamp{
+			XID: wal.XID(values[0][row]), Partition: uint32(values[1][row]), Seq: values[2][row], Time: values[3][row],
+		}
 	}
 	return stamps, nil
 }

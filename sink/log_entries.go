@@ -85,20 +85,25 @@ func ownColumns(count int, entryOf func(row int) entry) (columns []*schema.Colum
 	for _, field := range schema.LogColumns() {
 		columns = append(columns, schema.NewColumn(field.Type))
 	}
-	op, seq, xid, time, unchanged := columns[0], columns[1], columns[2], columns[3], columns[4]
+	op, seq, xid, time, partition, unchanged := columns[0], columns[1], columns[2], columns[3], columns[4], columns[5]
 	for row := range count {
 		e := entryOf(row)
 		op.AppendBytes([]byte(e.op))
 		seq.AppendUint64(uint64(e.Seq))
 		time.AppendUint64(uint64(e.Time))
-		if e.XID == 0 {
-			xid.AppendNull()
-		} else {
-			xid.AppendUint64(uint64(e.XID))
-		}
+		appendID(xid, uint32(e.XID))
+		appendID(partition, e.Partition)
 		appendNames(unchanged, e.unchanged)
 	}
 	return columns
+}
+
+func appendID(column *schema.Column, id uint32) {
+	if id == 0 {
+		column.AppendNull()
+	} else {
+		column.AppendUint64(uint64(id))
+	}
 }
 
 func appendNames(list *schema.Column, names []string) {

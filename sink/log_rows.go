@@ -101,10 +101,12 @@ func (r *restatement) write(ctx context.Context, from []*dataFile, whole bool) (
 }
 
 func (r *restatement) next(batch arrow.RecordBatch) arrow.RecordBatch {
-	stamp := r.at.Stamp
+	first := entry{op: r.op, Stamp: r.at.Stamp}
 	r.at.Seq += batch.NumRows()
 	return logRecord(r.fresh.target.Layout, batch, func(row int) entry {
-		return entry{op: r.op, Stamp: schema.Stamp{XID: stamp.XID, Time: stamp.Time, Seq: stamp.Seq + int64(row)}}
+		e := first
+		e.Seq += int64(row)
+		return e
 	}, r.at.LSN)
 }
 

@@ -59,10 +59,11 @@ func TestBackfillLosesNoChangeToARenameWhileItsRowsAreLogged(t *testing.T) {
 	backfill := p.Start("backfill", "t")
 	p.Eventually("the copy is being logged", lake.stalled.Load)
 	p.Exec("UPDATE t SET n = 1")
+	backfill.CatchUp()
 	p.Exec("ALTER TABLE t RENAME n TO m")
 	require.Zero(t, backfill.Wait().Code)
 	stop()
-	require.Equal(t, []string{"truncate", "copy 1|0|a", "update 1|1|?", "truncate", "copy 1|1|a"}, lines(p))
+	require.Equal(t, []string{"truncate", "copy 1|0|a", "update 1|1|a", "truncate", "copy 1|1|a"}, lines(p))
 	equal(p, "id")
 }
 

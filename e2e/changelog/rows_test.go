@@ -109,7 +109,7 @@ func TestLogFollowsSchemaChanges(t *testing.T) {
 		p.Sync()
 		equal(p, "id")
 		location := p.Status().Table("t").ChangelogLocation
-		old := p.Read(location, rig.Scan{Columns: []string{"_tarn_was_n_10"}, Filter: "_tarn_op = 'update'"})
+		old := p.Read(location, rig.Scan{Columns: []string{"_tarn_was_n_11"}, Filter: "_tarn_op = 'update'"})
 		require.Equal(t, []string{"1", "2", "3", "4", "5", "6"}, old.Lines(), "a retyped column keeps its history")
 
 		p.Exec("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (5)")
@@ -180,6 +180,28 @@ func TestPartitionsComeAndGo(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRowsOfPartitionsThatShareAKeyAreToldApart(t *testing.T) {
+	p := suite.New(t)
+	p.Exec(`CREATE TABLE t (id int NOT NULL, zone text) PARTITION BY LIST (zone);
+		CREATE TABLE n PARTITION OF t (PRIMARY KEY (id)) FOR VALUES IN ('n');
+		CREATE TABLE s PARTITION OF t (PRIMARY KEY (id)) FOR VALUES IN ('s');
+		INSERT INTO t VALUES (1, 'n'), (1, 's')`)
+	p.Sync("--mode", "both")
+	p.Exec("DELETE FROM s; TRUNCATE n")
+	p.Sync()
+	p.Exec("INSERT INTO t VALUES (2, 's')")
+	p.OK("backfill", "t")
+	const oid = "SELECT $1::text::regclass::oid::text"
+	n, s := rig.Value[string](p, oid, "n"), rig.Value[string](p, oid, "s")
+	scan := rig.Scan{Columns: []string{"_tarn_op", "id", "_tarn_partition"}}
+	rows := p.Read(p.Status().Table("t").ChangelogLocation, scan)
+	require.Equal(t, []string{
+		"copy|1|" + n, "copy|1|" + s, "copy|2|" + s, "delete|1|" + n, "delete|1|" + s, "insert|2|" + s,
+		"truncate|NULL|NULL", "truncate|NULL|NULL",
+	}, rows.Lines())
+	require.Contains(t, p.OK("changes", "t", "--format", "arrow").Stdout, `["id","_tarn_partition"]`)
 }
 
 func TestModeChangesInEveryDirection(t *testing.T) {
