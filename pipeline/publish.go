@@ -127,7 +127,7 @@ func (t *table) notePublished(ctx context.Context) error {
 	}
 	if l := t.log; l.writes() {
 		e.Changelog = manifests.Changelog{
-			Lake: changelogName(e.Lake), LSN: max(e.Changelog.LSN, l.stored.lsn+l.stored.offset),
+			Lake: changelogName(e.Lake), LSN: t.loggedTo(),
 			MetadataLocation: l.iceberg.Location(), SnapshotID: l.iceberg.SnapshotID(),
 			OldMirror: !t.mirrors() && t.iceberg.Location() != "",
 		}

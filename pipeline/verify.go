@@ -69,8 +69,8 @@ func (p *Pipeline) Verify(ctx context.Context, patterns []string) (*Verification
 
 // mirroredAmong leaves out the tables that have only a change log.
 func (p *Pipeline) mirroredAmong(ctx context.Context, names []source.Name) ([]source.Name, error) {
-	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
-	if err != nil || checkpoint == nil || len(names) == 0 {
+	checkpoint, err := p.lastCheckpoint(ctx)
+	if err != nil || len(names) == 0 {
 		return names, err
 	}
 	for _, entry := range checkpoint.Tables {

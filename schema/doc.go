@@ -3,7 +3,7 @@
 //
 // Copy and stream both feed PostgreSQL's output to a Builder, which decodes it straight into the buffers of an Arrow
 // record batch. The parsers take what the server prints under DateStyle=ISO, TimeZone=UTC and bytea_output=hex, not all
-// that it accepts as input. The copy asks for the binary form of the types that have a Receiver, with the same result.
+// that it accepts as input. A type that has a Receiver may come in its binary form, with the same result.
 //
 // A misfit is a value that its column cannot hold, such as an infinite date. The column gets a stand-in, and the
 // row's ExactField gets the value's text. A cell's value is therefore its entry in ExactField if it has one, and the
