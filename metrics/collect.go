@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"tarn/pipeline"
+	"tarn/pipeline/cut"
 )
 
 // scrape is one reading of a pipeline.
@@ -72,9 +73,9 @@ func (s scrape) position(now pipeline.Activity) {
 
 // tables names only those that are blocked or being copied, so thousands of live ones add no series.
 func (s scrape) tables(tables []pipeline.TableActivity) {
-	counts := map[pipeline.State]float64{
-		pipeline.Waiting: 0, pipeline.Copying: 0, pipeline.CatchingUp: 0,
-		pipeline.Live: 0, pipeline.Blocked: 0, pipeline.Gone: 0,
+	counts := map[cut.State]float64{
+		cut.Waiting: 0, cut.Copying: 0, cut.CatchingUp: 0,
+		cut.Live: 0, cut.Blocked: 0, cut.Gone: 0,
 	}
 	for _, table := range tables {
 		counts[table.State]++
@@ -82,10 +83,10 @@ func (s scrape) tables(tables []pipeline.TableActivity) {
 			label := strings.ToValidUTF8(table.Name.String(), "\uFFFD")
 			s.emit(prometheus.GaugeValue, name, help, value, prometheus.Labels{"table": label})
 		}
-		if table.State == pipeline.Blocked {
+		if table.State == cut.Blocked {
 			ofTable("table_blocked", "1 for each table that cannot be mirrored.", 1)
 		}
-		if table.State == pipeline.Copying && table.Progress != nil {
+		if table.State == cut.Copying && table.Progress != nil {
 			ofTable("table_copy_ratio", "Share of its blocks that a table's copy has read.", table.Progress.Fraction)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"tarn/manifests"
 	"tarn/pipeline"
+	"tarn/pipeline/cut"
 	"tarn/source"
 )
 
@@ -29,10 +30,10 @@ func busyLeader() pipeline.Activity {
 		Leading: true, Contact: time.Now(), LSN: 100, SourceLSN: 350, CheckpointAt: time.Now(),
 		CurrentAt: time.Now().Add(-time.Hour), Slot: &source.Slot{Retained: 400, Room: new(int64(600))},
 		Tables: []pipeline.TableActivity{
-			{Name: source.Name{Schema: "public", Table: "a\n\xff"}, State: pipeline.Blocked},
-			{Name: source.Name{Schema: "public", Table: "b"}, State: pipeline.Copying,
+			{Name: source.Name{Schema: "public", Table: "a\n\xff"}, State: cut.Blocked},
+			{Name: source.Name{Schema: "public", Table: "b"}, State: cut.Copying,
 				Progress: &manifests.Progress{Fraction: 0.5}},
-			{Name: source.Name{Schema: "public", Table: "c"}, State: pipeline.Live},
+			{Name: source.Name{Schema: "public", Table: "c"}, State: cut.Live},
 		},
 	}
 }

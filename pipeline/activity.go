@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/snapshot"
 	"tarn/source"
 	"tarn/wal"
@@ -33,7 +34,7 @@ type Activity struct {
 // TableActivity is one table of an Activity.
 type TableActivity struct {
 	Name   source.Name
-	State  State
+	State  cut.State
 	Reason string
 	// Progress is set while the table is being copied.
 	Progress *manifests.Progress
@@ -95,13 +96,9 @@ func (a *activity) update(change func(*Activity)) {
 func (a *activity) observe(checkpoint *manifests.Checkpoint) {
 	tables := make([]TableActivity, len(checkpoint.Tables))
 	for i, entry := range checkpoint.Tables {
-		tables[i] = TableActivity{Name: nameOf(entry), State: entry.State, Reason: entry.Reason, Progress: entry.Progress}
+		tables[i] = TableActivity{Name: cut.NameOf(entry), State: entry.State, Reason: entry.Reason, Progress: entry.Progress}
 	}
 	a.update(func(now *Activity) {
 		now.LSN, now.CheckpointAt, now.CurrentAt, now.Tables = checkpoint.LSN, checkpoint.Time, checkpoint.CurrentAt, tables
 	})
-}
-
-func nameOf(entry manifests.TableEntry) source.Name {
-	return source.Name{Schema: entry.Schema, Table: entry.Table}
 }

@@ -7,6 +7,7 @@ import (
 
 	"tarn/fault"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/source"
 )
 
@@ -34,10 +35,6 @@ func (p *Pipeline) lastCheckpoint(ctx context.Context) (*manifests.Checkpoint, e
 	return checkpoint, err
 }
 
-func noSuchTable(pattern string) error {
-	return fault.Usage.Errorf("%q matches no table of this pipeline: `tarn status` lists them", pattern)
-}
-
 // tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
 func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
 	checkpoint, err := p.lastCheckpoint(ctx)
@@ -47,40 +44,35 @@ func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]sou
 	if err != nil {
 		return nil, err
 	}
-	all := []source.Name{}
-	for _, entry := range checkpoint.Tables {
-		if entry.State != Gone {
-			all = append(all, nameOf(entry))
-		}
-	}
+	present := slices.DeleteFunc(slices.Clone(checkpoint.Tables), cut.IsGone)
+	var chosen []manifests.TableEntry
 	if len(patterns) == 0 {
-		return all, nil
+		chosen = present
 	}
-	var names []source.Name
-	for _, text := range patterns {
-		pattern, err := source.ParsePattern(text)
+	for _, pattern := range patterns {
+		matches, err := cut.Matching(present, pattern)
 		if err != nil {
 			return nil, err
 		}
-		matches := slices.DeleteFunc(slices.Clone(all), func(name source.Name) bool { return !pattern.Matches(name) })
-		if len(matches) == 0 {
-			return nil, noSuchTable(text)
-		}
-		names = append(names, matches...)
+		chosen = append(chosen, matches...)
+	}
+	names := make([]source.Name, len(chosen))
+	for i, entry := range chosen {
+		names[i] = cut.NameOf(entry)
 	}
 	slices.SortFunc(names, source.Name.Compare)
 	return slices.Compact(names), nil
 }
 
 func (t *table) isSharedAs(name string) bool {
-	return name != "" && t.entry.Sharing.Name == name && Underway(t.state())
+	return name != "" && t.entry.Sharing.Name == name && cut.Underway(t.state())
 }
 
 // backfill starts the copies. Those that are under way as part of the same shared copy go on, as its retry wants.
-func (s *session) backfill(names []source.Name, share string) error {
+func (s *session) backfill(names []source.Name, sharedAs string) error {
 	var asked, logged, tables []*table
 	for _, name := range names {
-		if t := s.tables[name]; t != nil && t.want != nil && t.want.Problems == nil && !t.isSharedAs(share) {
+		if t := s.tables[name]; t != nil && t.want != nil && t.want.Problems == nil && !t.isSharedAs(sharedAs) {
 			if asked = append(asked, t); t.want.Shape.Mode.Logs() && t.isLive() {
 				logged = append(logged, t)
 			}
@@ -95,7 +87,7 @@ func (s *session) backfill(names []source.Name, share string) error {
 			t.backfill = !t.isBeingRead()
 			continue
 		}
-		s.setAside(t, Waiting, backfillReason)
+		s.setAside(t, cut.Waiting, backfillReason)
 		tables = append(tables, t)
 	}
 	starting := s.starting

@@ -7,7 +7,7 @@ import (
 
 	"tarn/fault"
 	"tarn/manifests"
-	"tarn/wal"
+	"tarn/pipeline/cut"
 )
 
 // SyncAndTag is SyncOnce, followed by setting an Iceberg tag on every table at one LSN. It fails unless every selected
@@ -65,20 +65,8 @@ func (p *Pipeline) Compact(ctx context.Context, patterns []string) error {
 	return p.ask(ctx, &job{only: names, compact: true}, request{Compact: names})
 }
 
-// Cut is the tables at one LSN.
-type Cut struct {
-	Tag    string        `json:"tag,omitempty"`
-	LSN    wal.LSN       `json:"lsn"`
-	Time   time.Time     `json:"checkpoint_at"`
-	Tables []TableStatus `json:"tables"`
-}
-
-func cutOf(checkpoint *manifests.Checkpoint) *Cut {
-	return &Cut{checkpoint.Tag, checkpoint.LSN, checkpoint.Time, tableStatuses(checkpoint)}
-}
-
 // CutOfTag returns the cut that SyncAndTag last gave this tag.
-func (p *Pipeline) CutOfTag(ctx context.Context, tag string) (*Cut, error) {
+func (p *Pipeline) CutOfTag(ctx context.Context, tag string) (*cut.Cut, error) {
 	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Tagged(ctx, tag)
 	if err == nil && checkpoint == nil {
 		err = fault.Usage.Errorf("the pipeline of slot %s has no tag %q: `tarn sync --once --tag` sets one",
@@ -91,7 +79,7 @@ func (p *Pipeline) CutOfTag(ctx context.Context, tag string) (*Cut, error) {
 }
 
 // CutAt returns the newest retained cut that is not after a time.
-func (p *Pipeline) CutAt(ctx context.Context, at time.Time) (*Cut, error) {
+func (p *Pipeline) CutAt(ctx context.Context, at time.Time) (*cut.Cut, error) {
 	checkpoint, err := p.lake.Checkpoints(p.config.Slot).At(ctx, at)
 	if err == nil && checkpoint == nil {
 		err = fault.Usage.Errorf("the pipeline of slot %s retains no cut from %s or before: choose a later time, "+
@@ -103,7 +91,7 @@ func (p *Pipeline) CutAt(ctx context.Context, at time.Time) (*Cut, error) {
 	return p.resolve(ctx, checkpoint)
 }
 
-func (p *Pipeline) resolve(ctx context.Context, checkpoint *manifests.Checkpoint) (*Cut, error) {
+func (p *Pipeline) resolve(ctx context.Context, checkpoint *manifests.Checkpoint) (*cut.Cut, error) {
 	if _, err := p.policyFor(checkpoint); err != nil {
 		return nil, err
 	}
@@ -111,5 +99,5 @@ func (p *Pipeline) resolve(ctx context.Context, checkpoint *manifests.Checkpoint
 	if err != nil {
 		return nil, err
 	}
-	return cutOf(checkpoint), nil
+	return cut.Of(checkpoint), nil
 }

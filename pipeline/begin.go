@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/snapshot"
 	"tarn/source"
 	"tarn/wal"
@@ -18,7 +19,7 @@ func (l *leader) prepare(ctx context.Context, anew bool) (err error) {
 			return err
 		}
 	}
-	for _, leftover := range l.leftovers {
+	for _, leftover := range l.found.Leftovers {
 		l.log.Warn(leftover.String())
 	}
 	if l.charset, err = l.conn.Charset(ctx); err != nil {
@@ -26,7 +27,7 @@ func (l *leader) prepare(ctx context.Context, anew bool) (err error) {
 	}
 	l.reader = l.newReader(l.charset)
 	// The publication comes before the slot: the stream judges each change by the catalog of its own time.
-	if publication := l.catalog.Publication; publication.OID == 0 {
+	if publication := l.found.Catalog.Publication; publication.OID == 0 {
 		if err := l.conn.CreatePublication(ctx, publication.Name, l.config.Slot); err != nil {
 			return err
 		}
@@ -60,7 +61,7 @@ func (l *leader) begin(ctx context.Context, look *look) error {
 			l.first, err = l.reader.Take(ctx)
 			return err
 		}
-		for _, caution := range l.server.Cautions() {
+		for _, caution := range l.found.Server.Cautions() {
 			l.log.Warn(caution.String())
 		}
 		export, err := l.replication.CreateSlot(ctx, l.config.Slot)
@@ -87,7 +88,7 @@ func (l *leader) begin(ctx context.Context, look *look) error {
 	if l.checkpoint == nil {
 		for _, table := range look.inventory.Tables {
 			next.Tables = append(next.Tables, manifests.TableEntry{
-				Schema: table.Name.Schema, Table: table.Name.Table, Lake: lakeName(&table), State: Waiting,
+				Schema: table.Name.Schema, Table: table.Name.Table, Lake: cut.LakeName(&table), State: cut.Waiting,
 			})
 		}
 	}
@@ -104,11 +105,11 @@ func (l *leader) withEveryTableWaiting(reason string) *manifests.Checkpoint {
 	next.Passed, next.Offset = passed(l.checkpoint), 0
 	next.LSN, next.Tag, next.LastCommit, next.Tables = 0, "", wal.Commit{}, slices.Clone(next.Tables)
 	for i, entry := range next.Tables {
-		if entry.State != Gone && l.checkpoint.LSN != 0 {
+		if entry.State != cut.Gone && l.checkpoint.LSN != 0 {
 			next.Tables[i] = manifests.TableEntry{
 				Schema: entry.Schema, Table: entry.Table, Lake: entry.Lake, LSN: entry.LSN,
-				MetadataLocation: entry.MetadataLocation, SnapshotID: entry.SnapshotID, State: Waiting, Reason: reason,
-				Rows: entry.Rows, FrozenAt: currentAt(l.checkpoint, entry), Changelog: entry.Changelog,
+				MetadataLocation: entry.MetadataLocation, SnapshotID: entry.SnapshotID, State: cut.Waiting, Reason: reason,
+				Rows: entry.Rows, FrozenAt: cut.CurrentAt(l.checkpoint, entry), Changelog: entry.Changelog,
 			}
 		}
 	}
@@ -126,7 +127,7 @@ func (l *leader) announcingWaits(ctx context.Context, create func() error) error
 		case <-time.After(wait):
 		}
 		switch writers := l.watcher.writers(ctx); {
-		case l.server.Standby:
+		case l.found.Server.Standby:
 			l.log.Info("a snapshot on a standby waits for the primary to log its running transactions; " +
 				"SELECT pg_log_standby_snapshot() there hurries that")
 		case len(writers) > 0:

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/share"
 	"tarn/sink"
 	"tarn/wal"
 )
@@ -90,7 +92,7 @@ func (s *session) inBackground(p *part, rows *sink.Part, work func(context.Conte
 // replay brings the pieces of a copy up to date. They may be of several snapshots, if the copy was interrupted: the
 // older ones are then brought to each next snapshot in turn, and merged with what that one read.
 type replay struct {
-	pieces   []piece
+	pieces   []share.Piece
 	snapshot wal.LSN // the last, which may have found nothing left to read
 	staged   []manifests.File
 	offset   wal.LSN // of the staged rows' LSNs
@@ -154,7 +156,7 @@ func (s *session) relayout(ctx context.Context, p *part, target sink.Target, fil
 	p.rows = nil
 	s.buffered.forget(rows)
 	s.stageCarrying(p)
-	t.entry.State, t.entry.Reason = CatchingUp, "its files are being rewritten for a schema change"
+	t.entry.State, t.entry.Reason = cut.CatchingUp, "its files are being rewritten for a schema change"
 	s.log.Info("rewriting files from the lake for a schema change", "table", t.name.String(), "files", len(rewrites))
 	s.hurry(0)
 	s.inBackground(p, rows, func(ctx context.Context) error { return rows.Evolve(ctx, target, fills) })

@@ -66,7 +66,7 @@ func (s *session) publishWithLog(
 func (s *session) historyAfter(l *changelog, key string, i intent, state published) logHistory {
 	history := l.history
 	if history.Intent = key; len(i.Files.Added) > 0 {
-		history = history.extended(state.lsn+state.offset, s.clock.now(), s.schedule.changes)
+		history = history.extended(state.lsn+state.offset, s.clock.now(), s.schedule.Changes)
 	}
 	return history
 }
@@ -106,7 +106,7 @@ func (s *session) tendLog(ctx context.Context, t *table) ([]manifests.File, erro
 	if err == nil && difference(committed, files).Removed != nil {
 		err = s.commitLog(ctx, t, l.stored, l.history, manifests.Commit{Files: files, Replace: true})
 	}
-	history := l.history.expired(&s.clock, s.schedule.changes)
+	history := l.history.expired(&s.clock, s.schedule.Changes)
 	if err != nil || history.Removed == l.history.Removed {
 		return files, err
 	}
@@ -144,7 +144,7 @@ func (s *session) commitLog(
 ) error {
 	l, v := t.log, state.version
 	c.Layout, c.Comments, c.Arrangement = v.LogLayout(), v.LogComments(), schema.LogArrangement()
-	c.FormatVersion, c.LSN, c.Retain, c.Properties = t.format, state.lsn, s.schedule.retain, state.properties()
+	c.FormatVersion, c.LSN, c.Retain, c.Properties = t.format, state.lsn, s.schedule.Retain, state.properties()
 	encoded, _ := json.Marshal(history) // plain data cannot fail
 	c.Properties[propertyHistory] = string(encoded)
 	if err := l.iceberg.Commit(ctx, c); err != nil {

@@ -10,7 +10,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"tarn/fault"
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/source"
@@ -56,7 +58,7 @@ func (p *Pipeline) Changes(ctx context.Context, q ChangeQuery, each func(ChangeB
 		if err != nil || !q.Follow || r.to != 0 && r.from >= r.to {
 			return err
 		}
-		if !pause(ctx, p.config.Scale.pause(followInterval)) {
+		if !pause.For(ctx, p.config.Scale.pause(followInterval)) {
 			return ctx.Err()
 		}
 	}
@@ -72,11 +74,11 @@ type logReader struct {
 
 	iceberg    *manifests.Table
 	checkpoint *manifests.Checkpoint
-	state      State
+	state      cut.State
 }
 
 func (p *Pipeline) newLogReader(ctx context.Context, q ChangeQuery, each func(ChangeBatch) error) (*logReader, error) {
-	r := &logReader{Pipeline: p, query: q, each: each, state: Live}
+	r := &logReader{Pipeline: p, query: q, each: each, state: cut.Live}
 	var err error
 	if r.name, err = p.tableWithLog(ctx, q.Table); err != nil {
 		return nil, err
@@ -99,25 +101,19 @@ func (p *Pipeline) newLogReader(ctx context.Context, q ChangeQuery, each func(Ch
 
 // tableWithLog takes tables that are gone too, whose logs stay.
 func (p *Pipeline) tableWithLog(ctx context.Context, text string) (source.Name, error) {
-	pattern, err := source.ParsePattern(text)
-	if err != nil {
-		return source.Name{}, err
-	}
 	checkpoint, err := p.lastCheckpoint(ctx)
 	if err != nil {
 		return source.Name{}, err
 	}
-	matches := slices.DeleteFunc(checkpoint.Tables, func(e manifests.TableEntry) bool {
-		return !pattern.Matches(nameOf(e))
-	})
+	matches, err := cut.Matching(checkpoint.Tables, text)
 	switch {
-	case len(matches) == 0:
-		return source.Name{}, noSuchTable(text)
+	case err != nil:
+		return source.Name{}, err
 	case len(matches) > 1:
 		return source.Name{}, fault.Usage.Errorf("%q matches %d tables, such as %s and %s: name one",
-			text, len(matches), nameOf(matches[0]), nameOf(matches[1]))
+			text, len(matches), cut.NameOf(matches[0]), cut.NameOf(matches[1]))
 	}
-	return nameOf(matches[0]), nil
+	return cut.NameOf(matches[0]), nil
 }
 
 // logPosition takes an LSN, a tag, or nothing for zero.
@@ -141,16 +137,16 @@ func (r *logReader) latest(ctx context.Context) (entry manifests.TableEntry, err
 		return entry, err
 	}
 	tables := r.checkpoint.Tables
-	if i := slices.IndexFunc(tables, func(e manifests.TableEntry) bool { return nameOf(e) == r.name }); i >= 0 {
+	if i := slices.IndexFunc(tables, func(e manifests.TableEntry) bool { return cut.NameOf(e) == r.name }); i >= 0 {
 		entry = tables[i]
 	}
-	if entry.State != r.state && entry.State != Live {
+	if entry.State != r.state && entry.State != cut.Live {
 		r.log.Warn("the table is not live, so its log stands still", "state", entry.State, "reason", entry.Reason)
 	}
 	switch r.state = entry.State; {
-	case entry.Changelog.LSN == 0 && Underway(entry.State) && !r.query.Follow:
+	case entry.Changelog.LSN == 0 && cut.Underway(entry.State) && !r.query.Follow:
 		return entry, fault.Transient.Errorf("%s has no change log yet, and is %s: `tarn wait` waits for it", r.name, r.state)
-	case entry.Changelog.LSN == 0 && !Underway(entry.State):
+	case entry.Changelog.LSN == 0 && !cut.Underway(entry.State):
 		return entry, fault.Usage.Errorf("%s has no change log: run `tarn sync` with --mode both or --mode changelog", r.name)
 	case max(r.from, r.to) > entry.Changelog.LSN && !r.query.Follow && !logHasStopped(entry):
 		return entry, fault.Transient.Errorf("the change log of %s ends at %s, before %s: run `tarn sync --once` first, "+
@@ -160,7 +156,7 @@ func (r *logReader) latest(ctx context.Context) (entry manifests.TableEntry, err
 }
 
 func logHasStopped(entry manifests.TableEntry) bool {
-	return entry.State == Gone || entry.State == Live && entry.Changelog.MetadataLocation == ""
+	return entry.State == cut.Gone || entry.State == cut.Live && entry.Changelog.MetadataLocation == ""
 }
 
 // readUpTo gives the rows that a checkpoint has and the reader has not had.

@@ -15,7 +15,7 @@ func (r *rounds) collect(t *table) {
 		t.settledAt = time.Now()
 	}
 	t.collected = true
-	icebergs, before, locations, grace := t.icebergs(), t.settledAt, locationsOf(t.entry), r.schedule.grace
+	icebergs, before, locations, grace := t.icebergs(), t.settledAt, locationsOf(t.entry), r.schedule.Grace
 	for i, iceberg := range icebergs {
 		icebergs[i] = iceberg.Clone()
 	}
@@ -45,8 +45,8 @@ func (r *rounds) collect(t *table) {
 }
 
 func (r *rounds) expireCheckpoints() {
-	r.expiredThrough, r.expireAt = r.leader.checkpoint.Sequence, r.schedule.checkpointExpiry(r.clock.now())
-	expire := func(ctx context.Context) error { return r.leader.checkpoints.Expire(ctx, r.schedule.retain) }
+	r.expiredThrough, r.expireAt = r.leader.checkpoint.Sequence, r.schedule.CheckpointExpiry(r.clock.now())
+	expire := func(ctx context.Context) error { return r.leader.checkpoints.Expire(ctx, r.schedule.Retain) }
 	r.chore(expire, func(err error) {
 		if err != nil {
 			r.log.Warn("removing old checkpoints failed, and is put off", "error", err)

@@ -11,6 +11,7 @@ import (
 
 	"tarn/ingest"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/source"
 )
 
@@ -66,7 +67,7 @@ func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables 
 	r.buffered.reset()
 	next.Tables = make([]manifests.TableEntry, len(tables))
 	for i, t := range tables {
-		if next.Tables[i] = t.checkpointEntry(next); Underway(next.Tables[i].State) {
+		if next.Tables[i] = t.checkpointEntry(next); cut.Underway(next.Tables[i].State) {
 			next.Tag = ""
 		}
 	}
@@ -82,7 +83,7 @@ func (r *rounds) commit(ctx context.Context, next *manifests.Checkpoint, tables 
 		r.leader.checkpoint = next
 	}
 	r.stream.Acknowledge(next.LSN)
-	r.state.offer(r.leader.checkpoint)
+	r.state.Offer(r.leader.checkpoint)
 	r.activity.update(func(a *Activity) {
 		a.LSN, a.CheckpointAt, a.CurrentAt, a.Rounds = next.LSN, r.leader.checkpoint.Time, next.CurrentAt, a.Rounds+1
 	})
@@ -99,8 +100,8 @@ func sameCut(a, b *manifests.Checkpoint) bool {
 		slices.EqualFunc(a.Tables, b.Tables, func(x, y manifests.TableEntry) bool { return reflect.DeepEqual(x, y) })
 }
 
-func (t *table) checkpointEntry(cut *manifests.Checkpoint) manifests.TableEntry {
-	if !Underway(t.state()) {
+func (t *table) checkpointEntry(next *manifests.Checkpoint) manifests.TableEntry {
+	if !cut.Underway(t.state()) {
 		t.entry.Sharing = manifests.Sharing{}
 	}
 	entry := t.entry
@@ -108,10 +109,10 @@ func (t *table) checkpointEntry(cut *manifests.Checkpoint) manifests.TableEntry 
 	switch {
 	case t.failure != nil:
 		// The loop has yet to decide whether it is blocked, but from here on it lacks changes.
-		entry.State, entry.Reason, entry.Work, entry.Progress = Waiting, t.failure.Error(), nil, nil
-	case entry.State == Live:
-		if t.entry.LSN = cut.LSN; entry.Changelog.MetadataLocation != "" {
-			t.entry.Changelog.LSN = cut.LSN + cut.Offset
+		entry.State, entry.Reason, entry.Work, entry.Progress = cut.Waiting, t.failure.Error(), nil, nil
+	case entry.State == cut.Live:
+		if t.entry.LSN = next.LSN; entry.Changelog.MetadataLocation != "" {
+			t.entry.Changelog.LSN = next.LSN + next.Offset
 		}
 		entry.LSN, entry.Changelog = t.entry.LSN, t.entry.Changelog
 	}

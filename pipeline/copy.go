@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/share"
 	"tarn/sink"
 	"tarn/snapshot"
 	"tarn/wal"
@@ -34,7 +37,7 @@ type partCopy struct {
 	stage  *sink.Stage
 	staged []manifests.File
 
-	pieces   []piece
+	pieces   []share.Piece
 	snapshot wal.LSN // the last under which it read
 	// resumable is set once a receipt is in the lake, from when the checkpoint must name the copy.
 	resumable atomic.Bool
@@ -101,10 +104,10 @@ func (s *session) leaveCut(t *table, reason string) {
 }
 
 func (s *session) noteWaiting(t *table, reason string) {
-	if t.entry.State != Waiting || t.entry.Reason != reason {
+	if t.entry.State != cut.Waiting || t.entry.Reason != reason {
 		s.log.Info("table needs a copy", "table", t.name.String(), "reason", reason)
 	}
-	t.entry.State, t.entry.Reason, t.changed, t.moved = Waiting, reason, true, true
+	t.entry.State, t.entry.Reason, t.changed, t.moved = cut.Waiting, reason, true, true
 }
 
 func (s *session) stageFor(p *part, id string) {
@@ -143,10 +146,7 @@ func (r *rounds) startCopies() {
 		return cmp.Compare(a.table.entry.Sharing.Name, b.table.entry.Sharing.Name)
 	}).table.entry.Sharing
 	due = slices.DeleteFunc(due, func(p *part) bool { return p.table.entry.Sharing.Name != sharing.Name })
-	var workers *coordinator
-	if shared := r.shared[sharing.Name]; shared != nil {
-		workers = &coordinator{session: r.session, sharing: sharing, shared: shared, board: r.board(sharing.Name)}
-	}
+	workers := r.coordinator(sharing)
 	reads := make([]*partRead, len(due))
 	for i, p := range due {
 		reads[i] = r.newRead(p)
@@ -157,7 +157,7 @@ func (r *rounds) startCopies() {
 	r.background.Go(func() { r.runCopies(snap, reads, workers) })
 }
 
-func (r *rounds) runCopies(snap *snapshot.Snapshot, reads []*partRead, workers *coordinator) {
+func (r *rounds) runCopies(snap *snapshot.Snapshot, reads []*partRead, workers *share.Coordinator) {
 	defer r.post(func() { r.snapshots-- })
 	var err error
 	if snap == nil {
@@ -167,20 +167,21 @@ func (r *rounds) runCopies(snap *snapshot.Snapshot, reads []*partRead, workers *
 		})
 	}
 	r.post(func() { r.takingSnapshot = false })
-	for _, read := range reads {
-		if err != nil {
-			read.job.Finish(err)
-		} else {
-			read.snapshot = snap.LSN
-		}
-	}
 	if err != nil {
+		for _, read := range reads {
+			read.job.Finish(err)
+		}
 		return
 	}
 	defer snap.Close()
+	shared := make([]share.Read, len(reads))
+	for i, read := range reads {
+		read.snapshot = snap.LSN
+		shared[i] = share.Read{Table: read.part.table.name, Target: read.target, Job: &read.job, Record: read.record}
+	}
 	r.log.Info("copying", "relations", len(reads), "snapshot", snap.LSN)
-	if workers == nil || !workers.coordinate(r.ctx, snap, reads) {
-		snap.Read(r.ctx, jobsOf(reads))
+	if workers == nil || !workers.Coordinate(r.ctx, snap, shared) {
+		snap.Read(r.ctx, share.Jobs(shared))
 	}
 }
 
@@ -207,7 +208,7 @@ func (s *session) finishRead(read *partRead, err error) {
 		s.fail(t, err)
 		return
 	}
-	wait := s.config.Scale.pause(backoff(c.setbacks, time.Second, 10*time.Second))
+	wait := s.config.Scale.pause(pause.Backoff(c.setbacks, time.Second, 10*time.Second))
 	c.phase, c.notBefore, p.read.progress = queued, time.Now().Add(wait), &snapshot.Progress{}
 	s.log.Info("a copy will go on later", "table", t.name.String(), "cause", err, "in", wait)
 }

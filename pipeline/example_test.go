@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tarn/pipeline"
+	"tarn/pipeline/monitor"
 	"tarn/source"
 )
 
@@ -43,9 +44,9 @@ func ExamplePipeline_Wait() {
 		log.Fatal(err)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	cut, err := p.Wait(ctx, pipeline.Goal{Tables: []string{"public.orders"}})
+	reached, err := p.Wait(ctx, monitor.Goal{Tables: []string{"public.orders"}})
 	if cancel(); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("read", cut.Tables[0].MetadataLocation)
+	fmt.Println("read", reached.Tables[0].MetadataLocation)
 }

@@ -1,6 +1,9 @@
 package pipeline
 
-import "tarn/fault"
+import (
+	"tarn/fault"
+	"tarn/pipeline/cut"
+)
 
 // finish reports whether the round that has just been queued was the last.
 func (r *rounds) finish(stopping bool) (done bool, err error) {
@@ -37,7 +40,7 @@ func (r *rounds) outcome() (done bool, err error) {
 
 func (r *rounds) onlyTransientFailures() bool {
 	for _, t := range r.tables {
-		unmet := t.entry.State == Blocked || t.entry.State == Gone && r.job.only != nil
+		unmet := t.entry.State == cut.Blocked || t.entry.State == cut.Gone && r.job.only != nil
 		if unmet && r.job.covers(t.name) && (t.cause == nil || fault.ClassOf(t.cause) != fault.Transient) {
 			return false
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/source"
 )
@@ -70,18 +71,18 @@ func (s *session) takeStock(inventory *source.Inventory) {
 	for i := range inventory.Tables {
 		want := &inventory.Tables[i]
 		t := s.tables[want.Name]
-		if t == nil || t.entry.Lake != lakeName(want) {
+		if t == nil || t.entry.Lake != cut.LakeName(want) {
 			if t != nil {
-				s.setAside(t, Waiting, "its name in the lake changed")
+				s.setAside(t, cut.Waiting, "its name in the lake changed")
 			}
 			t = &table{name: want.Name, entry: manifests.TableEntry{
-				Schema: want.Name.Schema, Table: want.Name.Table, Lake: lakeName(want), State: Waiting,
+				Schema: want.Name.Schema, Table: want.Name.Table, Lake: cut.LakeName(want), State: cut.Waiting,
 			}}
 			s.tables[t.name] = t
 		}
 		if t.want = want; want.Problems != nil {
 			t.retryAt, t.cause = time.Time{}, nil
-			s.setAside(t, Blocked, source.Explain(want.Problems, "; "))
+			s.setAside(t, cut.Blocked, source.Explain(want.Problems, "; "))
 			continue
 		}
 		for _, part := range want.Shape.Parts {
@@ -92,7 +93,7 @@ func (s *session) takeStock(inventory *source.Inventory) {
 		if t.want == nil {
 			// Another table may take over its place in the lake, and move that on.
 			t.retryAt, t.iceberg, t.failure = time.Time{}, nil, nil
-			if s.setAside(t, Gone, goneReason); !t.entry.Exists() {
+			if s.setAside(t, cut.Gone, goneReason); !t.entry.Exists() {
 				delete(s.tables, name)
 			}
 		}
@@ -105,7 +106,7 @@ func (s *session) needsWork(t *table) bool {
 		return false
 	case t.parts != nil:
 		return t.digest != t.want.Digest
-	case t.entry.State == Live:
+	case t.entry.State == cut.Live:
 		return t.entry.Shape != t.want.Digest
 	}
 	// A finite job does not wait for a retry, and so does not start one.
@@ -190,13 +191,13 @@ func (t *table) reasonToCopy() string {
 	switch {
 	case t.parts != nil:
 		return unmirroredReason
-	case t.entry.State == Blocked && t.cause != nil:
+	case t.entry.State == cut.Blocked && t.cause != nil:
 		return "it failed before: " + t.entry.Reason
-	case t.entry.State == Blocked:
+	case t.entry.State == cut.Blocked:
 		return "it was blocked"
-	case t.entry.State == Gone:
+	case t.entry.State == cut.Gone:
 		return "it is back"
-	case t.entry.State == Live:
+	case t.entry.State == cut.Live:
 		return "the lake's table is of another epoch"
 	}
 	return cmp.Or(t.entry.Reason, "first copy")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/wal"
 )
 
@@ -42,23 +43,15 @@ func (r *rounds) fresher(next *manifests.Checkpoint) bool {
 // freeze gives each table of next that is out of the cut the time of the last cut that it was in.
 func freeze(last, next *manifests.Checkpoint) {
 	if !slices.ContainsFunc(next.Tables, func(entry manifests.TableEntry) bool {
-		return entry.State != Live || !entry.FrozenAt.IsZero()
+		return entry.State != cut.Live || !entry.FrozenAt.IsZero()
 	}) {
 		return
 	}
-	earlier := entriesOf(last)
+	earlier := cut.Entries(last)
 	for i := range next.Tables {
 		entry := &next.Tables[i]
-		if entry.FrozenAt = (time.Time{}); entry.State != Live {
-			entry.FrozenAt = currentAt(last, earlier[identityOf(*entry)])
+		if entry.FrozenAt = (time.Time{}); entry.State != cut.Live {
+			entry.FrozenAt = cut.CurrentAt(last, earlier[cut.IdentityOf(*entry)])
 		}
 	}
-}
-
-// currentAt is the time before which a table has every commit. It is zero if the table has never been live.
-func currentAt(checkpoint *manifests.Checkpoint, entry manifests.TableEntry) time.Time {
-	if entry.State == Live {
-		return checkpoint.CurrentAt
-	}
-	return entry.FrozenAt
 }

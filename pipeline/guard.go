@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"tarn/internal/pause"
 	"tarn/source"
 )
 
@@ -17,7 +18,7 @@ func (p *Pipeline) guard(ctx context.Context) (end func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var guarding sync.WaitGroup
 	guarding.Go(func() {
-		for safeAt := ""; pause(ctx, guardInterval); {
+		for safeAt := ""; pause.For(ctx, guardInterval); {
 			if now := p.Activity(); now.Leading || time.Since(now.Contact) < guardInterval {
 				continue
 			}

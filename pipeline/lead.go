@@ -8,6 +8,7 @@ import (
 
 	"tarn/ingest"
 	"tarn/manifests"
+	"tarn/pipeline/preflight"
 	"tarn/snapshot"
 	"tarn/source"
 )
@@ -17,7 +18,8 @@ var errLed = errors.New("another process leads this pipeline")
 // leader is a process's claim to a pipeline, and what it found when it took it.
 type leader struct {
 	*Pipeline
-	*findings
+	found       *preflight.Findings
+	slot        *source.Slot // nil while there is none
 	conn        *source.Conn
 	replication *source.Replication
 	identity    source.Identity
@@ -71,34 +73,38 @@ func (l *leader) inspect(ctx context.Context, selection *source.Selection) (err 
 	if l.policy, err = l.policyFor(l.checkpoint); err != nil {
 		return err
 	}
-	if l.findings, err = l.preflightFor(ctx, l.conn, l.checkpoint, selection); err != nil {
+	if l.found, err = l.subject().Inspect(ctx, l.conn, l.checkpoint, selection); err != nil {
 		return err
 	}
-	if l.replication != nil {
+	if l.slot = l.found.Slot; l.replication != nil {
 		l.watcher = newWatcher(l)
 	}
 	if l.checkpoint != nil {
-		return refusal(l.problems) // a shortage passes, and tables that cannot be mirrored are blocked
+		return preflight.Refusal(l.found.Problems) // a shortage passes, and tables that cannot be mirrored are blocked
 	}
 	if needs.Slots++; l.slot != nil {
 		needs.Senders++ // for the snapshot of a temporary slot
 	}
-	problems := l.problems
-	for _, shortage := range l.server.Problems(needs) {
+	problems := l.found.Problems
+	for _, shortage := range l.found.Server.Problems(needs) {
 		if !slices.Contains(problems, shortage) {
 			problems = append(problems, shortage)
 		}
 	}
-	if l.catalog.Publication.Own {
-		problems = append(problems, l.tableProblems(l.findings)...)
+	if l.found.Catalog.Publication.Own {
+		problems = append(problems, l.subject().TableProblems(l.found)...)
 	}
 	if l.replication != nil {
-		taken, err := l.neighbours().takenTables(ctx, l.inventory)
+		taken, err := l.neighbours().TakenTables(ctx, l.found.Inventory)
 		if problems = append(problems, taken...); err != nil {
 			return err
 		}
 	}
-	return refusal(problems)
+	return preflight.Refusal(problems)
+}
+
+func (l *leader) neighbours() preflight.Neighbours {
+	return preflight.Neighbours{Lake: l.lake, Identity: l.identity, Slot: l.watcher.slot}
 }
 
 // timeline returns one that holds all that has been decoded. A standby's sender follows a promotion without a word,
@@ -137,8 +143,8 @@ func (p *Pipeline) lead(ctx context.Context, conn *source.Conn, j *job) error {
 	}
 	defer l.close()
 	p.removeAbandonedScratch()
-	err = p.findGap(ctx, l.replication, l.slot, l.checkpoint)
-	if errors.Is(err, errGap) && p.config.RecopyOnSlotLoss {
+	err = p.subject().FindGap(ctx, l.replication, l.identity, l.slot, l.checkpoint)
+	if errors.Is(err, preflight.ErrGap) && p.config.RecopyOnSlotLoss {
 		p.log.Warn("replacing the slot, as --on-slot-loss allows", "cause", err)
 		err = l.forget(ctx)
 	}
@@ -152,7 +158,7 @@ func (p *Pipeline) lead(ctx context.Context, conn *source.Conn, j *job) error {
 	if err = l.stream(ctx, j); !errors.Is(err, ingest.ErrForked) {
 		return err
 	}
-	err = gap("%v (it was restored from a backup)", err)
+	err = preflight.Gap("%v (it was restored from a backup)", err)
 	if !p.config.RecopyOnSlotLoss {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 
 	"tarn/fault"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/preflight"
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/wal"
@@ -76,7 +78,7 @@ func (s *session) fetch(tables ...*table) error {
 func (s *session) fetchTable(t *table) (err error) {
 	read := func(name manifests.Name, known string) (*manifests.Table, error) {
 		iceberg, err := s.lake.Table(s.ctx, name, known)
-		if err == nil && t.entry.State == Live && known != "" {
+		if err == nil && t.entry.State == cut.Live && known != "" {
 			_, err = iceberg.Files(s.ctx) // kept for when its parts are opened
 		} else if err == nil {
 			err = iceberg.Load(s.ctx) // before a copy that could not be published
@@ -127,7 +129,7 @@ func (s *session) load(t *table) error {
 			return err
 		}
 		if kept[t.entry.Lake] {
-			return fault.Operator.Errorf("%s", takenBy(stored.slot, t.name))
+			return fault.Operator.Errorf("%s", preflight.TakenBy(stored.slot, t.name))
 		}
 	}
 	t.version = stored.version
@@ -149,10 +151,10 @@ func (s *session) load(t *table) error {
 	}
 	switch foreign := iceberg.Foreign(); {
 	case foreign == manifests.RowsChanged && iceberg == t.iceberg && !s.job.inline:
-		s.setAside(t, Waiting, "another engine has changed its rows or columns")
-	case ours && t.entry.State == Live && stored.lsn < t.entry.Published:
-		s.setAside(t, Waiting, "the lake's table is older than the checkpoint says")
-	case ours && t.entry.State == Live, ahead && s.starting:
+		s.setAside(t, cut.Waiting, "another engine has changed its rows or columns")
+	case ours && t.entry.State == cut.Live && stored.lsn < t.entry.Published:
+		s.setAside(t, cut.Waiting, "the lake's table is older than the checkpoint says")
+	case ours && t.entry.State == cut.Live, ahead && s.starting:
 		if foreign == manifests.Optimised {
 			s.log.Info("another engine has optimised the table", "table", t.name.String())
 		}
@@ -164,7 +166,7 @@ func (s *session) load(t *table) error {
 }
 
 func (s *session) takeAsLive(t *table, position wal.LSN, logInStep bool) {
-	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Published = Live, "", nil, position
+	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Published = cut.Live, "", nil, position
 	kept := map[uint32]keptPart{}
 	for _, part := range t.version.Shape.Parts {
 		kept[part.OID] = keptPart{}

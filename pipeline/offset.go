@@ -8,6 +8,7 @@ import (
 
 	"tarn/fault"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/wal"
 )
 
@@ -42,7 +43,7 @@ func (l *leader) highestStated(ctx context.Context, look *look) (wal.LSN, error)
 	var group errgroup.Group
 	group.SetLimit(storeRequests)
 	for _, table := range look.inventory.Tables {
-		for _, name := range []manifests.Name{lakeName(&table), changelogName(lakeName(&table))} {
+		for _, name := range []manifests.Name{cut.LakeName(&table), changelogName(cut.LakeName(&table))} {
 			group.Go(func() error {
 				iceberg, err := l.lake.WithoutRegistering().Table(ctx, name, "")
 				if fault.ClassOf(err) == fault.Operator {

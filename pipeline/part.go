@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"tarn/ingest"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/wal"
@@ -101,7 +102,7 @@ func (s *session) partOf(oid uint32) (*part, error) {
 		return nil, nil
 	}
 	if t.parts == nil {
-		if err := s.queue.drain(); err != nil || t.entry.State != Live {
+		if err := s.queue.drain(); err != nil || t.entry.State != cut.Live {
 			return nil, err
 		}
 		// One at a time, each table would cost a few round trips to the store.

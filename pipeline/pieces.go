@@ -8,23 +8,14 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"tarn/internal/seal"
 	"tarn/manifests"
+	"tarn/pipeline/share"
 	"tarn/sink"
 	"tarn/snapshot"
 	"tarn/store"
 	"tarn/wal"
 )
-
-// piece is the finished files that hold some blocks of a part, as one snapshot saw them. Stored in the lake it is a
-// receipt, from which a copy goes on after a crash.
-type piece struct {
-	Snapshot wal.LSN          `json:"snapshot"`
-	Blocks   []snapshot.Range `json:"blocks"`
-	Files    []manifests.File `json:"files"`
-}
 
 // partRead is one snapshot's work on a copy. Its workers share it.
 type partRead struct {
@@ -38,7 +29,7 @@ type partRead struct {
 	alone bool
 
 	mu     sync.Mutex
-	pieces []piece
+	pieces []share.Piece
 }
 
 func (s *session) newRead(p *part) *partRead {
@@ -47,7 +38,7 @@ func (s *session) newRead(p *part) *partRead {
 	r.job = p.job()
 	r.job.Cancel, r.job.Progress = c.ctx, p.read.progress //nolint:fatcontext // it is handed on, not wrapped
 	r.job.Open = func(ctx context.Context) snapshot.Output {
-		return &pieceWriter{ctx: ctx, snapshot: r.snapshot, record: r.record, writer: s.sink.NewWriter(ctx, r.target)}
+		return share.NewOutput(ctx, s.sink.NewWriter(ctx, r.target), r.snapshot, r.record)
 	}
 	r.job.Finish = func(err error) { s.post(func() { s.finishRead(r, err) }) }
 	c.phase, p.read.pages = reading, 0
@@ -58,14 +49,6 @@ func (s *session) newRead(p *part) *partRead {
 		r.job.Skip = append(r.job.Skip, piece.Blocks...)
 	}
 	return r
-}
-
-func jobsOf(reads []*partRead) []*snapshot.Job {
-	jobs := make([]*snapshot.Job, len(reads))
-	for i, read := range reads {
-		jobs[i] = &read.job
-	}
-	return jobs
 }
 
 // job says how to read the part from the source.
@@ -80,7 +63,7 @@ func (p *part) job() snapshot.Job {
 }
 
 // record keeps a finished piece. Without a key, rows of two snapshots cannot be told apart, so a receipt is no use.
-func (r *partRead) record(ctx context.Context, done piece) error {
+func (r *partRead) record(ctx context.Context, done share.Piece) error {
 	r.mu.Lock()
 	r.pieces = append(r.pieces, done)
 	r.mu.Unlock()
@@ -101,65 +84,9 @@ func (r *partRead) record(ctx context.Context, done piece) error {
 	return nil
 }
 
-// pieceWriter is one worker's snapshot.Output. A piece is uploaded while the next is read.
-type pieceWriter struct {
-	ctx       context.Context // Output's methods get none
-	snapshot  wal.LSN
-	record    func(context.Context, piece) error
-	writer    *sink.Writer
-	blocks    []snapshot.Range
-	uploading chan error
-}
-
-func (w *pieceWriter) Write(record arrow.RecordBatch) error { return w.writer.Write(record) }
-
-func (w *pieceWriter) Reached(blocks snapshot.Range) error {
-	if last := len(w.blocks) - 1; last >= 0 && w.blocks[last].To == blocks.From {
-		w.blocks[last].To = blocks.To
-	} else {
-		w.blocks = append(w.blocks, blocks)
-	}
-	if !w.writer.Full() {
-		return nil
-	}
-	return w.finish()
-}
-
-func (w *pieceWriter) finish() error {
-	if err := w.wait(); err != nil {
-		return err
-	}
-	done, upload, result := piece{Snapshot: w.snapshot, Blocks: w.blocks}, w.writer.Finish(), make(chan error, 1)
-	w.blocks, w.uploading = nil, result
-	go func() {
-		var err error
-		if done.Files, err = upload.Wait(); err == nil {
-			err = w.record(w.ctx, done)
-		}
-		result <- err
-	}()
-	return nil
-}
-
-func (w *pieceWriter) wait() (err error) {
-	if w.uploading != nil {
-		err, w.uploading = <-w.uploading, nil
-	}
-	return err
-}
-
-func (w *pieceWriter) Close(complete bool) (err error) {
-	if complete && w.blocks != nil {
-		err = w.finish()
-	}
-	err = errors.Join(err, w.wait())
-	w.writer.Abort()
-	return err
-}
-
 // receipts reads the pieces that earlier processes have finished.
-func (s *session) receipts(c *partCopy) ([]piece, error) {
-	var pieces []piece
+func (s *session) receipts(c *partCopy) ([]share.Piece, error) {
+	var pieces []share.Piece
 	for object, err := range s.store.List(s.ctx, c.folder+"/done") {
 		if err != nil {
 			return nil, err
@@ -169,7 +96,7 @@ func (s *session) receipts(c *partCopy) ([]piece, error) {
 			return nil, err
 		}
 		// A damaged receipt, or a lost file, only means reading its blocks again.
-		var done piece
+		var done share.Piece
 		if seal.ReadJSON(receipt, &done) != nil {
 			continue
 		}
@@ -180,9 +107,9 @@ func (s *session) receipts(c *partCopy) ([]piece, error) {
 		}
 	}
 	// A leader that was frozen may have added a piece which its successor had read again.
-	slices.SortStableFunc(pieces, func(a, b piece) int { return cmp.Compare(a.Snapshot, b.Snapshot) })
+	slices.SortStableFunc(pieces, func(a, b share.Piece) int { return cmp.Compare(a.Snapshot, b.Snapshot) })
 	var taken []snapshot.Range
-	return slices.DeleteFunc(pieces, func(p piece) bool {
+	return slices.DeleteFunc(pieces, func(p share.Piece) bool {
 		for _, run := range p.Blocks {
 			if slices.ContainsFunc(taken, run.Overlaps) {
 				return true

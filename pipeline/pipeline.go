@@ -170,36 +170,8 @@ func (c Config) check() error {
 	return source.CheckSlotName(c.Slot)
 }
 
-// State is where a table stands. The checkpoint holds it.
-type State = string
-
-// The states of a table. Only a live one is part of the cut.
-const (
-	Waiting    State = "waiting" // for its copy to start or go on
-	Copying    State = "copying"
-	CatchingUp State = "catching up"
-	Live       State = "live"
-	Blocked    State = "blocked"
-	Gone       State = "gone"
-)
-
 func (p *Pipeline) cacheDir() string { return filepath.Join(p.config.CacheDir, p.config.Slot) }
 
 func (p *Pipeline) stateKey(name string) string {
 	return manifests.StateFolder(p.config.Slot) + "/" + name
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// backoff doubles from first with each failure, up to most.
-func backoff(failures int, first, most time.Duration) time.Duration {
-	return min(first<<min(max(failures-1, 0), 20), most)
 }

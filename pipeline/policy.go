@@ -48,30 +48,3 @@ func (r *rounds) lastingPolicy() manifests.Policy {
 	}
 	return policy
 }
-
-// schedule is the times that a policy comes to. A deleted row waits for a compaction, for the expiry of the snapshots
-// before that, and for two collections, so under a limit each of those gets a share, and a quarter is left for the
-// work.
-type schedule struct {
-	retain, grace, purge time.Duration
-	changes              time.Duration // how long a change log keeps a row; zero is for ever
-}
-
-func scheduleOf(policy manifests.Policy) schedule {
-	s := schedule{retain: policy.Retain, grace: policy.Grace, changes: policy.ChangelogRetain}
-	if limit := policy.PurgeAfter; limit > 0 {
-		s.purge, s.retain, s.grace = limit/4, min(s.retain, limit/4), min(s.grace, limit/10)
-		s.changes = min(cmp.Or(s.changes, Never), s.purge)
-	}
-	return s
-}
-
-// expiryStep is the least time between two commits that only expire snapshots.
-func (s schedule) expiryStep() time.Duration { return s.retain / 5 }
-
-// checkpointExpiry returns the first time after last at which old checkpoints are removed. The times are the same for
-// every process, so a run of short jobs needs no record of them.
-func (s schedule) checkpointExpiry(last time.Time) time.Time {
-	step := min(s.expiryStep(), time.Hour)
-	return last.Truncate(step).Add(step)
-}

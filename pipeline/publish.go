@@ -6,23 +6,24 @@ import (
 	"time"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/sink"
 	"tarn/wal"
 )
 
 // commitTable publishes a table that is complete, and saves the work of one that is not.
-func (s *session) commitTable(ctx context.Context, t *table, cut *manifests.Checkpoint) (err error) {
+func (s *session) commitTable(ctx context.Context, t *table, next *manifests.Checkpoint) (err error) {
 	began := time.Now()
 	if t.log.writes() {
-		s.planRestatement(t, cut.LSN)
+		s.planRestatement(t, next.LSN)
 	}
-	files, counts, err := s.flushParts(ctx, t, cut.LSN)
+	files, counts, err := s.flushParts(ctx, t, next.LSN)
 	if err != nil {
 		return err
 	}
-	rows := s.job.tally.add(t, counts, cut.LSN)
+	rows := s.job.tally.add(t, counts, next.LSN)
 	if t.complete() && !t.log.awaitsRestatement() {
-		if err := s.publish(ctx, t, files, cut, began); err != nil {
+		if err := s.publish(ctx, t, files, next, began); err != nil {
 			return err
 		}
 		if t.entry.Rows = rows; !t.backfill {
@@ -65,17 +66,17 @@ func (s *session) flushParts(
 
 // publish takes the files of the mirror, if there is one.
 func (s *session) publish(
-	ctx context.Context, t *table, files []manifests.File, cut *manifests.Checkpoint, began time.Time,
+	ctx context.Context, t *table, files []manifests.File, next *manifests.Checkpoint, began time.Time,
 ) (err error) {
 	// With the same rows it goes on stating the same position, so that a commit with nothing to say writes nothing.
 	if t.moved {
-		t.entry.Published = cut.LSN
+		t.entry.Published = next.LSN
 	}
 	before, state := t.locations(), published{s.config.Slot, s.epoch, t.entry.Published, s.offset, t.version}
 	if t.log.writes() {
-		err = s.publishWithLog(ctx, t, files, state, cut.Tag)
+		err = s.publishWithLog(ctx, t, files, state, next.Tag)
 	} else {
-		err = s.publishMirror(ctx, t, files, state, cut.Tag, "")
+		err = s.publishMirror(ctx, t, files, state, next.Tag, "")
 	}
 	if err == nil {
 		err = t.notePublished(ctx)
@@ -84,10 +85,10 @@ func (s *session) publish(
 		return err
 	}
 	s.scheduleUpkeep(t, began, t.locations() != before)
-	if t.entry.State != Live {
-		s.log.Info("table is live", "table", t.name.String(), "lsn", cut.LSN)
+	if t.entry.State != cut.Live {
+		s.log.Info("table is live", "table", t.name.String(), "lsn", next.LSN)
 	}
-	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Shape = Live, "", nil, t.digest
+	t.entry.State, t.entry.Reason, t.entry.Work, t.entry.Shape = cut.Live, "", nil, t.digest
 	t.changed, t.moved, t.cause = false, false, nil
 	s.job.strikes.add(t.name, 0)
 	return nil
@@ -103,7 +104,7 @@ func (s *session) publishMirror(
 	err := t.iceberg.Commit(ctx, manifests.Commit{
 		Layout: v.Layout, Identifiers: v.Identifiers(), Comments: v.Comments(), Arrangement: v.Arrangement(),
 		FormatVersion: t.format, Files: files, Replace: !t.moved, LSN: state.lsn, Tag: tag,
-		Properties: properties, Retain: s.schedule.retain,
+		Properties: properties, Retain: s.schedule.Retain,
 	})
 	if err == nil {
 		files, err = t.iceberg.Files(ctx)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -23,7 +24,7 @@ type Report struct {
 	// Rows is the sum of Tables, which lists those that gained anything.
 	Rows   manifests.Counts `json:"rows"`
 	Tables []TableRows      `json:"tables"`
-	Cut    *Cut             `json:"cut"`
+	Cut    *cut.Cut         `json:"cut"`
 }
 
 // TableRows is one table of a Report.
@@ -40,55 +41,36 @@ func (p *Pipeline) report(j *job, started time.Time, from *manifests.Checkpoint)
 	}
 	report := &Report{
 		Slot: p.config.Slot, Started: started.UTC(), Seconds: time.Since(started).Round(time.Millisecond).Seconds(),
-		Led: j.led, ToLSN: to.LSN, Tables: []TableRows{}, Cut: cutOf(to),
+		Led: j.led, ToLSN: to.LSN, Tables: []TableRows{}, Cut: cut.Of(to),
 	}
 	if from != nil {
 		report.FromLSN = from.LSN
 	}
-	earlier := entriesOf(from)
+	earlier := cut.Entries(from)
 	for _, entry := range to.Tables {
-		if rows := entry.Rows.Past(earlier[identityOf(entry)].Rows); rows != (manifests.Counts{}) {
-			report.Rows, report.Tables = report.Rows.Plus(rows), append(report.Tables, TableRows{nameOf(entry), rows})
+		if rows := entry.Rows.Past(earlier[cut.IdentityOf(entry)].Rows); rows != (manifests.Counts{}) {
+			report.Rows, report.Tables = report.Rows.Plus(rows), append(report.Tables, TableRows{cut.NameOf(entry), rows})
 		}
 	}
 	return report
-}
-
-// identity follows a table from one checkpoint to another. Under a new name in the lake it starts afresh.
-type identity struct {
-	source source.Name
-	lake   manifests.Name
-}
-
-func identityOf(entry manifests.TableEntry) identity { return identity{nameOf(entry), entry.Lake} }
-
-func entriesOf(checkpoint *manifests.Checkpoint) map[identity]manifests.TableEntry {
-	if checkpoint == nil {
-		return nil
-	}
-	entries := make(map[identity]manifests.TableEntry, len(checkpoint.Tables))
-	for _, entry := range checkpoint.Tables {
-		entries[identityOf(entry)] = entry
-	}
-	return entries
 }
 
 // tally remembers the totals with which a job set out to commit each table. If the table's commit gets through and the
 // checkpoint does not, the next session skips those transactions, and only this still knows of them.
 type tally struct {
 	mu     sync.Mutex
-	totals map[identity]map[wal.LSN]manifests.Counts
+	totals map[cut.Identity]map[wal.LSN]manifests.Counts
 }
 
 // add returns a table's totals once it is committed at position with these further counts.
 func (y *tally) add(t *table, counts manifests.Counts, position wal.LSN) manifests.Counts {
 	y.mu.Lock()
 	defer y.mu.Unlock()
-	id, had := identityOf(t.entry), t.entry.Rows
+	id, had := cut.IdentityOf(t.entry), t.entry.Rows
 	had = had.Plus(y.totals[id][t.entry.Published].Past(had))
 	totals := had.Plus(counts)
 	if y.totals == nil {
-		y.totals = map[identity]map[wal.LSN]manifests.Counts{}
+		y.totals = map[cut.Identity]map[wal.LSN]manifests.Counts{}
 	}
 	y.totals[id] = map[wal.LSN]manifests.Counts{t.entry.Published: y.totals[id][t.entry.Published], position: totals}
 	return totals

@@ -10,6 +10,8 @@ import (
 
 	"tarn/internal/seal"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/share"
 	"tarn/source"
 	"tarn/store"
 )
@@ -84,7 +86,7 @@ func (r *rounds) takeUp(asked request) error {
 	}
 	r.needless = append(r.needless, asked.key)
 	for _, name := range asked.Compact {
-		if t := r.tables[name]; t != nil && t.entry.State != Gone {
+		if t := r.tables[name]; t != nil && t.entry.State != cut.Gone {
 			u := &t.entry.Upkeep
 			u.Thorough, u.ExpireAt, u.CollectAt, t.thoroughBudget = true, r.clock.now(), r.clock.now(), 0
 		}
@@ -105,7 +107,7 @@ func (r *rounds) nextTag() string {
 		r.hurry(0)
 	}
 	for _, t := range r.tables {
-		if t.entry.State != Gone && (!t.isLive() || !t.complete()) {
+		if t.entry.State != cut.Gone && (!t.isLive() || !t.complete()) {
 			return ""
 		}
 	}
@@ -131,7 +133,7 @@ func (r *rounds) findAbandonedCopies() error {
 			return err
 		}
 		id, _, _ := strings.Cut(strings.TrimPrefix(object.Key, folder+"/"), "/")
-		if !active[id] && !tellsLateWorkers(object) {
+		if !active[id] && !share.TellsLateWorkers(object) {
 			r.needless = append(r.needless, object.Key)
 		}
 	}

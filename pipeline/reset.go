@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/pause"
+	"tarn/pipeline/cut"
 	"tarn/source"
 )
 
@@ -28,7 +30,7 @@ func (p *Pipeline) Reset(ctx context.Context) error {
 	if err := l.prepare(ctx, true); err != nil {
 		return err
 	}
-	return p.showState(ctx)
+	return p.stateTable().Show(ctx)
 }
 
 // forget gives up the position and then the slot. In that order, a crash leaves a pipeline that starts anew.
@@ -37,7 +39,7 @@ func (l *leader) forget(ctx context.Context) error {
 		l.checkpoint = l.withEveryTableWaiting("the slot was replaced")
 		for i := range l.checkpoint.Tables {
 			// The way out of a damaged table is to remove its folder and reset.
-			if entry := &l.checkpoint.Tables[i]; entry.State != Gone {
+			if entry := &l.checkpoint.Tables[i]; entry.State != cut.Gone {
 				entry.MetadataLocation, entry.SnapshotID, entry.LSN = "", 0, 0
 				entry.Changelog.MetadataLocation, entry.Changelog.SnapshotID = "", 0
 			}
@@ -56,7 +58,7 @@ func (l *leader) forget(ctx context.Context) error {
 // dropSlot allows for a sender that is still on its way out.
 func (p *Pipeline) dropSlot(ctx context.Context, conn *source.Conn) error {
 	err := conn.DropSlot(ctx, p.config.Slot)
-	for tries := 0; source.IsBusy(err) && tries < 30 && pause(ctx, 100*time.Millisecond); tries++ {
+	for tries := 0; source.IsBusy(err) && tries < 30 && pause.For(ctx, 100*time.Millisecond); tries++ {
 		err = conn.DropSlot(ctx, p.config.Slot)
 	}
 	if source.IsBusy(err) {
@@ -88,7 +90,7 @@ func (p *Pipeline) refuseBesideLeader(ctx context.Context, conn *source.Conn) er
 		if leader == nil {
 			return err
 		}
-		if tries == 10 || !pause(ctx, 100*time.Millisecond) {
+		if tries == 10 || !pause.For(ctx, 100*time.Millisecond) {
 			return fault.Operator.Errorf("%w (from %s, WAL sender %d): stop every `tarn sync` of slot %s first",
 				errLed, leader.Address, leader.PID, p.config.Slot)
 		}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/snapshot"
@@ -144,7 +145,7 @@ func (s *session) planRestatement(t *table, position wal.LSN) {
 			s.buffered.forget(rows)
 			s.stageCarrying(p)
 			p.rows, p.copy.rows, p.copy.phase, p.copy.snapshot, p.copy.owesRows = nil, rows, readAll, at, true
-			t.entry.State, t.entry.Reason = CatchingUp, "its rows are being restated in its change log"
+			t.entry.State, t.entry.Reason = cut.CatchingUp, "its rows are being restated in its change log"
 		}
 		// After a gap, the staged changes would follow nothing if the copy had to start again.
 		p.copy.carries, p.copy.restateAt = p.copy.carries && !l.Gap, at

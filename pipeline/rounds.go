@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"tarn/ingest"
+	"tarn/internal/pause"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/statetable"
 	"tarn/source"
 )
 
@@ -20,7 +23,7 @@ var errStopped = errors.New("stopped")
 type rounds struct {
 	*session
 	leader *leader
-	state  *stateKeeper
+	state  *statetable.Keeper
 	cadence
 	currentAt time.Time // the lake will have all that was committed before it
 
@@ -48,7 +51,7 @@ func (l *leader) stream(ctx context.Context, j *job) error {
 		return err
 	}
 	defer s.close()
-	s.keptBy, s.policy, s.schedule = l.neighbours().tablesKeptBy, l.policy, scheduleOf(l.policy)
+	s.keptBy, s.policy, s.schedule = l.neighbours().TablesKeptBy, l.policy, l.policy.Schedule()
 	options := ingest.Options{
 		From: l.checkpoint.LSN, Confirmed: l.slot.Confirmed, Last: l.checkpoint.LastCommit, SpoolDir: l.cacheDir(),
 		Scale: l.config.Scale.Sizes, Offset: s.offset, Binary: !j.text && readsBinary(l.firstLook.inventory),
@@ -106,7 +109,7 @@ func (r *rounds) watch(stop context.Context) (end func()) {
 		case <-stop.Done():
 			r.stopping.Store(true)
 			r.alert()
-			if pause(r.ctx, stopGrace) {
+			if pause.For(r.ctx, stopGrace) {
 				r.abort(errStopped)
 			}
 		case <-r.ctx.Done():
@@ -222,8 +225,8 @@ func (r *rounds) takeStatus() {
 	for _, t := range r.tables {
 		state := t.state()
 		tables = append(tables, TableActivity{Name: t.name, State: state, Reason: t.entry.Reason, reads: t.reads()})
-		r.busy = r.busy || r.job.covers(t.name) && Underway(state)
-		r.reading = r.reading || state == Copying || state == Waiting
+		r.busy = r.busy || r.job.covers(t.name) && cut.Underway(state)
+		r.reading = r.reading || state == cut.Copying || state == cut.Waiting
 		if !t.retryAt.IsZero() && !r.job.finite {
 			r.alertAt(t.retryAt)
 		}

@@ -9,7 +9,9 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"tarn/ingest"
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/source"
@@ -26,7 +28,7 @@ type session struct {
 	epoch    string
 	offset   wal.LSN // from a position of the source to the lake's
 	policy   manifests.Policy
-	schedule schedule
+	schedule manifests.Schedule
 	lookout  lookout
 	sink     *sink.Sink
 	stream   *ingest.Stream
@@ -85,7 +87,7 @@ func (p *Pipeline) newSession(
 	s.ctx, s.abort = context.WithCancelCause(ctx)
 	s.queue = newQueue(s.ctx, memory/16, s.abort)
 	for _, entry := range checkpoint.Tables {
-		s.tables[nameOf(entry)] = &table{name: nameOf(entry), entry: entry}
+		s.tables[cut.NameOf(entry)] = &table{name: cut.NameOf(entry), entry: entry}
 	}
 	return s, nil
 }
@@ -160,7 +162,7 @@ func (s *session) lookAgain() error {
 		if waits == 15 {
 			s.log.Warn("waiting for a commit to become visible; it may be waiting for a synchronous standby")
 		}
-		if !pause(s.ctx, backoff(waits, time.Millisecond, 500*time.Millisecond)) {
+		if !pause.For(s.ctx, pause.Backoff(waits, time.Millisecond, 500*time.Millisecond)) {
 			return context.Cause(s.ctx)
 		}
 	}

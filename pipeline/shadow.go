@@ -9,6 +9,8 @@ import (
 	"tarn/fault"
 	"tarn/ingest"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/preflight"
 	"tarn/snapshot"
 	"tarn/source"
 	"tarn/store"
@@ -78,14 +80,18 @@ func (p *Pipeline) copySlot(
 		return nil, nil, err
 	}
 	if checkpoint == nil || checkpoint.LSN == 0 {
-		return nil, nil, gap("the lake has no position")
+		return nil, nil, preflight.Gap("the lake has no position")
 	}
 	var original *source.Slot
 	if slot != nil {
 		original = new(*slot)
 		original.Name = p.config.Slot
 	}
-	return slot, checkpoint, p.findGap(ctx, replication, original, checkpoint)
+	identity, err := replication.Identify(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return slot, checkpoint, p.subject().FindGap(ctx, replication, identity, original, checkpoint)
 }
 
 func (s *shadow) open(
@@ -105,7 +111,7 @@ func (s *shadow) open(
 	private.config.CacheDir = s.scratch.path
 	chosen := *checkpoint
 	chosen.Tables = slices.DeleteFunc(slices.Clone(chosen.Tables), func(e manifests.TableEntry) bool {
-		_, found := slices.BinarySearchFunc(names, nameOf(e), source.Name.Compare)
+		_, found := slices.BinarySearchFunc(names, cut.NameOf(e), source.Name.Compare)
 		return !found
 	})
 	if s.session, err = private.newSession(ctx, &job{finite: true, inline: true}, &chosen, l); err != nil {
@@ -117,7 +123,7 @@ func (s *shadow) open(
 
 func (s *session) liveTables() (live []*table) {
 	for _, t := range s.tables {
-		if t.entry.State == Live {
+		if t.entry.State == cut.Live {
 			live = append(live, t)
 		}
 	}
@@ -175,7 +181,7 @@ func (s *shadow) advance(
 
 // lookAtSnapshot describes the chosen tables as the snapshot sees them.
 func (s *shadow) lookAtSnapshot(checkpoint *manifests.Checkpoint) (*look, error) {
-	stored, err := settingsOf(checkpoint)
+	stored, err := preflight.SettingsOf(checkpoint)
 	if err != nil {
 		return nil, err
 	}

@@ -2,61 +2,65 @@ package pipeline
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"path"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
 	"tarn/fault"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/share"
 	"tarn/source"
 	"tarn/store"
 )
 
-// A shared copy is an ordinary copy whose pieces other processes make. A request marks tables with its name, and the
-// checkpoint keeps the mark until they have settled, so it outlasts any leader. For each snapshot that it takes of
-// such tables the leader posts a plan of numbered tasks, and adopts the pieces that workers deliver as if it had read
-// them. Only the leader writes a copy's own receipts, so a worker that is late or frozen cannot affect a later one.
+// DefaultShareTimeout is the default of Config.ShareTimeout.
+const DefaultShareTimeout = 10 * time.Minute
 
-const (
-	// DefaultShareTimeout is the default of Config.ShareTimeout.
-	DefaultShareTimeout = 10 * time.Minute
-	// finishedFor is how long a worker that starts late can still learn that there is nothing to do.
-	finishedFor  = 7 * 24 * time.Hour
-	finishedName = "finished"
-)
+// Work reads for the shared copy that Config.Share names: of its tasks, those whose number leaves index when divided by
+// count. It returns when they are delivered, or the copy is over. It may start before the coordinator, and may be
+// killed, run again or run twice at once.
+func (p *Pipeline) Work(ctx context.Context, index, count int) error {
+	sharing, err := p.config.sharing()
+	if err != nil {
+		return err
+	} else if p.config.Share == "" {
+		return fault.Usage.Errorf("no shared copy: pass --share with the name that the coordinator is given")
+	} else if index < 0 || index >= count {
+		return fault.Usage.Errorf("--index must be from 0 to one less than --count, the number of workers")
+	}
+	conn, err := p.config.Source.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	charset, err := conn.Charset(ctx)
+	if conn.Close(); err != nil {
+		return err
+	}
+	worker := share.Worker{
+		Index: index, Count: count, Sharing: sharing, Board: p.board(sharing.Name), Store: p.store, Log: p.log,
+		Reader: p.newReader(charset), Connections: p.config.CopyWorkers,
+		CacheDir: filepath.Join(p.cacheDir(), "worker"), Memory: usable(p.config.Memory) / 4,
+	}
+	return worker.Work(ctx)
+}
+
+func (p *Pipeline) board(name string) share.Board { return share.BoardOf(p.config.Slot, name) }
 
 // sharedCopy is what a leader knows of one that is not finished.
-type sharedCopy struct {
-	// deserted is set while the workers are overdue, so that a further plan does not wait for them all over again.
-	deserted atomic.Bool
-}
+type sharedCopy struct{ deserted atomic.Bool }
 
-// board is the folder in which the coordinator and the workers of one shared copy meet.
-type board string
-
-func (p *Pipeline) board(name string) board {
-	digest := sha256.Sum256([]byte(name))
-	return board(p.stateKey(fmt.Sprintf("copies/shared-%x", digest[:16])))
-}
-
-// notices is the folder of what the coordinator posts. One listing of it tells a worker where things stand.
-func (b board) notices() string  { return string(b) + "/notices" }
-func (b board) finished() string { return b.notices() + "/" + finishedName }
-
-func (b board) plan(id string) string { return b.notices() + "/" + id + ".json" }
-
-// withdrawal says that a part of a plan is no longer wanted, and may come again in another.
-func (b board) withdrawal(id string, part int) string {
-	return fmt.Sprintf("%s/%s.without-%d", b.notices(), id, part)
-}
-
-func (b board) deliveries(id string) string { return string(b) + "/" + id }
-
-func (b board) delivery(id string, task int) string {
-	return fmt.Sprintf("%s/%d.json", b.deliveries(id), task)
+// coordinator returns nil unless workers are to read.
+func (r *rounds) coordinator(sharing manifests.Sharing) *share.Coordinator {
+	shared := r.shared[sharing.Name]
+	if shared == nil {
+		return nil
+	}
+	return &share.Coordinator{
+		Sharing: sharing, Board: r.board(sharing.Name), Store: r.store, Log: r.log, Deserted: &shared.deserted,
+		FileSize: r.config.TargetFileSize, Offset: r.offset, Connections: r.config.CopyWorkers,
+	}
 }
 
 func (c Config) sharing() (manifests.Sharing, error) {
@@ -86,7 +90,7 @@ func (p *Pipeline) askToShare(ctx context.Context, j *job, r request) (err error
 	}
 	if r.Sharing.Name != "" {
 		// The name may have served before.
-		if err := p.store.Delete(ctx, p.board(r.Sharing.Name).finished()); err != nil {
+		if err := p.store.Delete(ctx, p.board(r.Sharing.Name).Finished()); err != nil {
 			return err
 		}
 	}
@@ -99,7 +103,7 @@ func (r *rounds) share(sharing manifests.Sharing, names []source.Name) {
 		r.shared[sharing.Name] = &sharedCopy{}
 	}
 	mark := func(t *table) {
-		if t != nil && Underway(t.state()) {
+		if t != nil && cut.Underway(t.state()) {
 			t.entry.Sharing = sharing
 		}
 	}
@@ -137,16 +141,11 @@ func (r *rounds) finishSharing(ctx context.Context) error {
 		if err := r.remove(ctx, nil, []string{string(board)}); err != nil {
 			return err
 		}
-		if err := store.PutBytes(ctx, r.store, board.finished(), []byte(name+"\n")); err != nil {
+		if err := store.PutBytes(ctx, r.store, board.Finished(), []byte(name+"\n")); err != nil {
 			return err
 		}
 		delete(r.shared, name)
 		r.log.Info("the shared copy is over", "share", name)
 	}
 	return nil
-}
-
-// tellsLateWorkers reports whether an object below the folder of copies is still of use though no copy names it.
-func tellsLateWorkers(object store.Object) bool {
-	return path.Base(object.Key) == finishedName && time.Since(object.Modified) < finishedFor
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"tarn/fault"
 	"tarn/ingest"
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/sink"
 	"tarn/source"
 	"tarn/wal"
@@ -65,9 +64,9 @@ func (j *job) outcome(checkpoint *manifests.Checkpoint) (done bool, err error) {
 	var blocked strings.Builder
 	for _, entry := range checkpoint.Tables {
 		switch {
-		case !j.covers(nameOf(entry)), entry.State == Live, entry.State == Gone && j.only == nil:
-		case entry.State == Blocked, entry.State == Gone:
-			fmt.Fprintf(&blocked, "\n  %s is %s: %s", nameOf(entry), entry.State, entry.Reason)
+		case !j.covers(cut.NameOf(entry)), entry.State == cut.Live, entry.State == cut.Gone && j.only == nil:
+		case entry.State == cut.Blocked, entry.State == cut.Gone:
+			fmt.Fprintf(&blocked, "\n  %s is %s: %s", cut.NameOf(entry), entry.State, entry.Reason)
 		default:
 			return false, nil
 		}
@@ -107,10 +106,10 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 			sink.MakeRoom(p.cacheDir())
 		}
 		j.anew = j.anew || errors.Is(err, ingest.ErrNoPublication)
-		wait := p.config.Scale.pause(backoff(failures, 250*time.Millisecond, 8*time.Second))
+		wait := p.config.Scale.pause(pause.Backoff(failures, 250*time.Millisecond, 8*time.Second))
 		p.log.Warn("starting again from the last checkpoint", "error", err, "in", wait)
 		p.activity.update(func(a *Activity) { a.Failure, a.Retries = err.Error(), a.Retries+1 })
-		pause(ctx, wait)
+		pause.For(ctx, wait)
 	}
 }
 
@@ -180,7 +179,7 @@ func (p *Pipeline) awaitTurn(ctx context.Context, conn *source.Conn, j *job) (do
 		if polls == 0 {
 			p.log.Info("another process leads this pipeline; waiting", "sender", leader.PID, "address", leader.Address)
 		}
-		if !pause(ctx, min(time.Duration(polls+1)*50*time.Millisecond, time.Second)) {
+		if !pause.For(ctx, min(time.Duration(polls+1)*50*time.Millisecond, time.Second)) {
 			return false, ctx.Err()
 		}
 	}
@@ -209,30 +208,8 @@ func (p *Pipeline) checkOnLeader(ctx context.Context, j *job) (done, urgent bool
 	p.activity.observe(checkpoint)
 	if done, err = j.outcome(checkpoint); j.compact && err == nil {
 		done = done && !slices.ContainsFunc(checkpoint.Tables, func(entry manifests.TableEntry) bool {
-			return j.covers(nameOf(entry)) && entry.Upkeep.Thorough
+			return j.covers(cut.NameOf(entry)) && entry.Upkeep.Thorough
 		})
 	}
 	return done, checkpoint.LSN < j.target, err
-}
-
-// SlotAdvice says how much WAL the slot holds and how to release it. It is empty if no slot holds any, or if the
-// source cannot tell.
-func (p *Pipeline) SlotAdvice(ctx context.Context) string {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-	defer cancel()
-	release := fmt.Sprintf("`tarn teardown --slot %[1]s` or SELECT pg_drop_replication_slot('%[1]s')", p.config.Slot)
-	slot := p.Activity().Slot
-	when := "when last seen"
-	if conn, err := p.config.Source.Connect(ctx); err == nil {
-		defer conn.Close()
-		if now, err := conn.Slot(ctx, p.config.Slot); err == nil {
-			slot, when = now, ""
-		}
-	}
-	if slot == nil || slot.Invalidated != "" {
-		return ""
-	}
-	return fmt.Sprintf("Slot %s holds %s of WAL %s, and more for as long as tarn does not run. "+
-		"To release it for good, run %s.",
-		slot.Name, humanize.IBytes(uint64(slot.Retained)), cmp.Or(when, "on the source"), release)
 }

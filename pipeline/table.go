@@ -8,7 +8,9 @@ import (
 
 	"tarn/fault"
 	"tarn/ingest"
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/source"
@@ -44,10 +46,6 @@ type table struct {
 	cause    error     // of that
 }
 
-func lakeName(t *source.Table) manifests.Name {
-	return manifests.Name{Namespace: t.Lake.Schema, Table: t.Lake.Table}
-}
-
 func (t *table) target(part *schema.Part) sink.Target {
 	target := sink.Target{
 		Folder: t.entry.Lake.Folder(), Part: part.OID, Layout: t.version.Layout, Key: t.version.Shape.KeyColumns(part),
@@ -72,18 +70,18 @@ func (t *table) complete() bool {
 }
 
 // state is where the table stands now, which its entry learns at the end of the round.
-func (t *table) state() State {
-	if t.parts == nil || t.complete() && t.entry.State == Live && !t.backfill {
+func (t *table) state() cut.State {
+	if t.parts == nil || t.complete() && t.entry.State == cut.Live && !t.backfill {
 		return t.entry.State
 	}
-	state := CatchingUp
+	state := cut.CatchingUp
 	for _, p := range t.parts {
 		switch {
 		case p.copy == nil:
 		case p.copy.phase == reading:
-			return Copying
+			return cut.Copying
 		case p.copy.phase == queued:
-			state = Waiting
+			state = cut.Waiting
 		}
 	}
 	return state
@@ -110,7 +108,7 @@ func (s *session) closeParts(t *table) {
 }
 
 // setAside drops a table's unpublished work and stops following it.
-func (s *session) setAside(t *table, state State, reason string) {
+func (s *session) setAside(t *table, state cut.State, reason string) {
 	for oid := range t.parts {
 		s.stream.Reroute(oid)
 	}
@@ -119,9 +117,9 @@ func (s *session) setAside(t *table, state State, reason string) {
 		t.entry.State, t.entry.Reason, t.entry.Work = state, reason, nil
 		s.hurry(0)
 		switch state {
-		case Blocked:
+		case cut.Blocked:
 			s.log.Warn("table is blocked", "table", t.name.String(), "reason", reason)
-		case Gone:
+		case cut.Gone:
 			s.log.Info("table is gone, and keeps its data in the lake", "table", t.name.String())
 		default:
 			s.log.Info("table needs a copy", "table", t.name.String(), "reason", reason)
@@ -137,11 +135,11 @@ func (s *session) fail(t *table, err error) {
 	}
 	t.failures, t.failedAt, t.failure, t.iceberg, t.cause = t.failures+1, time.Now(), nil, nil, err
 	if needsCopy(err) && t.failures <= promptCopies || t.backfill {
-		s.setAside(t, Waiting, err.Error())
+		s.setAside(t, cut.Waiting, err.Error())
 		return
 	}
-	t.retryAt = time.Now().Add(backoff(t.failures, 5*time.Second, 15*time.Minute))
-	s.setAside(t, Blocked, err.Error())
+	t.retryAt = time.Now().Add(pause.Backoff(t.failures, 5*time.Second, 15*time.Minute))
+	s.setAside(t, cut.Blocked, err.Error())
 }
 
 func needsCopy(err error) bool {

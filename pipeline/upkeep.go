@@ -3,6 +3,8 @@ package pipeline
 import (
 	"context"
 	"time"
+
+	"tarn/pipeline/cut"
 )
 
 // Upkeep is done as chores, one at a time beside the stream: a compaction, a collection of files that nothing refers
@@ -55,22 +57,22 @@ func (s *session) scheduleUpkeep(t *table, began time.Time, newVersion bool) {
 	u := &t.entry.Upkeep
 	t.review, t.adopted, t.settledAt, t.collected = true, false, began, false
 	u.ExpireAt = time.Time{}
-	soonest := s.clock.after(s.schedule.expiryStep())
+	soonest := s.clock.after(s.schedule.ExpiryStep())
 	for _, iceberg := range t.icebergs() {
-		u.ExpireAt = sooner(u.ExpireAt, notBefore(iceberg.NextExpiry(s.schedule.retain), soonest))
+		u.ExpireAt = sooner(u.ExpireAt, notBefore(iceberg.NextExpiry(s.schedule.Retain), soonest))
 	}
 	if t.log.writes() {
-		u.ExpireAt = sooner(u.ExpireAt, t.log.history.nextExpiry(s.schedule.changes))
+		u.ExpireAt = sooner(u.ExpireAt, t.log.history.nextExpiry(s.schedule.Changes))
 	}
 	if newVersion {
-		u.CollectAt = sooner(u.CollectAt, s.clock.after(s.schedule.grace))
+		u.CollectAt = sooner(u.CollectAt, s.clock.after(s.schedule.Grace))
 	}
-	if t.moved && s.schedule.purge > 0 {
-		u.PurgeAt = sooner(u.PurgeAt, s.clock.after(s.schedule.purge))
+	if t.moved && s.schedule.Purge > 0 {
+		u.PurgeAt = sooner(u.PurgeAt, s.clock.after(s.schedule.Purge))
 	}
 }
 
-func (t *table) isLive() bool { return t.entry.State == Live && t.failure == nil }
+func (t *table) isLive() bool { return t.entry.State == cut.Live && t.failure == nil }
 
 // touch has the next round commit these tables, although their rows may not have changed.
 func (s *session) touch(tables ...*table) error {
@@ -83,7 +85,7 @@ func (s *session) touch(tables ...*table) error {
 
 // followPolicy makes every table's upkeep due when the policy has changed.
 func (r *rounds) followPolicy() error {
-	r.expireAt = r.schedule.checkpointExpiry(r.leader.checkpoint.Time)
+	r.expireAt = r.schedule.CheckpointExpiry(r.leader.checkpoint.Time)
 	was := r.leader.checkpoint.Policy
 	if was == r.policy {
 		return nil
@@ -92,7 +94,7 @@ func (r *rounds) followPolicy() error {
 	for _, t := range r.liveTables() {
 		u := &t.entry.Upkeep
 		if u.CollectAt = r.clock.now(); was.PurgeAfter != r.policy.PurgeAfter {
-			u.Thorough, u.PurgeAt = u.Thorough || r.schedule.purge > 0, time.Time{}
+			u.Thorough, u.PurgeAt = u.Thorough || r.schedule.Purge > 0, time.Time{}
 		}
 	}
 	return r.touch(r.liveTables()...)
@@ -138,7 +140,7 @@ func (r *rounds) startUpkeep() (next time.Time, err error) {
 
 // hurryIfPurging keeps a long commit interval from eating into the limit.
 func (r *rounds) hurryIfPurging() {
-	if r.schedule.purge > 0 && r.schedule.purge < 10*r.config.CommitInterval {
+	if r.schedule.Purge > 0 && r.schedule.Purge < 10*r.config.CommitInterval {
 		r.hurry(0)
 	}
 }

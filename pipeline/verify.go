@@ -9,6 +9,8 @@ import (
 
 	"tarn/compare"
 	"tarn/fault"
+	"tarn/internal/pause"
+	"tarn/pipeline/cut"
 	"tarn/snapshot"
 	"tarn/source"
 	"tarn/wal"
@@ -57,9 +59,9 @@ func (p *Pipeline) Verify(ctx context.Context, patterns []string) (*Verification
 		if !isPatient(err) {
 			return nil, err
 		}
-		wait := backoff(tries, time.Second, 10*time.Second)
+		wait := pause.Backoff(tries, time.Second, 10*time.Second)
 		p.log.Info("verify will go on later", "cause", err, "in", wait)
-		if !pause(ctx, wait) {
+		if !pause.For(ctx, wait) {
 			return nil, ctx.Err()
 		}
 	}
@@ -74,8 +76,8 @@ func (p *Pipeline) mirroredAmong(ctx context.Context, names []source.Name) ([]so
 		return names, err
 	}
 	for _, entry := range checkpoint.Tables {
-		if i := slices.Index(names, nameOf(entry)); i >= 0 && entry.MetadataLocation == "" && entry.Exists() {
-			p.log.Info("a table that has only a change log is not verified", "table", nameOf(entry).String())
+		if i := slices.Index(names, cut.NameOf(entry)); i >= 0 && entry.MetadataLocation == "" && entry.Exists() {
+			p.log.Info("a table that has only a change log is not verified", "table", cut.NameOf(entry).String())
 			names = slices.Delete(names, i, i+1)
 		}
 	}
@@ -126,7 +128,7 @@ func (p *Pipeline) verifyOnce(ctx context.Context, names []source.Name) ([]Verif
 			result.Unverified = goneReason
 		case t.cause != nil && isDamage(t.cause):
 			result.Damage = t.cause.Error()
-		case t.entry.State != Live:
+		case t.entry.State != cut.Live:
 			result.Unverified = fmt.Sprintf("it is not live: %s", t.entry.Reason)
 		default:
 			checks = append(checks, &tableCheck{table: t, result: result})

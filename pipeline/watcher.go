@@ -13,6 +13,7 @@ import (
 
 	"tarn/fault"
 	"tarn/ingest"
+	"tarn/pipeline/preflight"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -66,17 +67,18 @@ type watcher struct {
 
 func newWatcher(l *leader) *watcher {
 	w := &watcher{
-		config: &l.config, log: l.log, activity: &l.activity, selector: l.selector, sender: l.replication.PID,
-		conn: l.conn, stamp: l.stamp, readAt: time.Now(),
+		config: &l.config, log: l.log, activity: &l.activity, selector: l.found.Selector, sender: l.replication.PID,
+		conn: l.conn, stamp: l.found.Stamp, readAt: time.Now(),
 	}
-	w.adopt(l.catalog, l.inventory)
+	w.adopt(l.found.Catalog, l.found.Inventory)
 	return w
 }
 
 func (w *watcher) adopt(catalog *source.Catalog, inventory *source.Inventory) {
 	w.last.departures += departures(w.last.inventory, inventory)
 	w.catalog, w.last.inventory, w.last.publication = catalog, inventory, catalog.Publication
-	w.last.settings, _ = json.Marshal(settings{w.selector.Selection, inventory.Guards}) // plain data cannot fail
+	settings := preflight.Settings{Selection: w.selector.Selection, Guards: inventory.Guards}
+	w.last.settings, _ = json.Marshal(settings) // plain data cannot fail
 	w.owing, w.tried = true, false
 }
 

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"tarn/pipeline"
+	"tarn/pipeline/doctor"
 )
 
 type doctorCommand struct {
@@ -30,10 +30,10 @@ func (c *doctorCommand) Run(ctx context.Context, a *app) error {
 	return cmp.Or(printErr, err)
 }
 
-func diagnosisText(d *pipeline.Diagnosis) string {
+func diagnosisText(d *doctor.Diagnosis) string {
 	const indent = "\n         "
 	var out strings.Builder
-	counts := map[pipeline.Severity]int{}
+	counts := map[doctor.Severity]int{}
 	for _, finding := range d.Findings {
 		counts[finding.Severity]++
 		cause := strings.ReplaceAll(printableLines(finding.Cause), "\n", indent)
@@ -47,13 +47,13 @@ func diagnosisText(d *pipeline.Diagnosis) string {
 		fmt.Fprintf(&out, "%-8s %s\n", "ok", strings.Join(d.Passed, ", "))
 	}
 	fmt.Fprintf(&out, "\n%s, %s\n",
-		count(counts[pipeline.SeverityError], "error"), count(counts[pipeline.SeverityWarning], "warning"))
+		count(counts[doctor.SeverityError], "error"), count(counts[doctor.SeverityWarning], "warning"))
 	return out.String()
 }
 
 // diagnosisScript is one transaction, so that no table is published if the statement that makes that safe has failed.
 // What drops something or needs an administrator is only a comment.
-func diagnosisScript(d *pipeline.Diagnosis) string {
+func diagnosisScript(d *doctor.Diagnosis) string {
 	var statements, comments strings.Builder
 	written := map[string]bool{}
 	for _, finding := range d.Findings {
@@ -61,7 +61,7 @@ func diagnosisScript(d *pipeline.Diagnosis) string {
 		case finding.ForOwner && !written[finding.SQL]:
 			written[finding.SQL] = true
 			fmt.Fprintf(&statements, "-- %s\n%s;\n", printable(finding.Cause), finding.SQL)
-		case !finding.ForOwner && finding.Severity != pipeline.SeverityInfo:
+		case !finding.ForOwner && finding.Severity != doctor.SeverityInfo:
 			fmt.Fprintf(&comments, "-- %s: %s\n", finding.Severity, printable(finding.Cause))
 			if finding.Fix != "" {
 				fmt.Fprintf(&comments, "--   fix: %s\n", printable(finding.Fix))

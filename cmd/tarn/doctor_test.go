@@ -26,14 +26,14 @@ import (
 	"tarn/internal/daemon"
 	"tarn/internal/pgtest"
 	"tarn/internal/s3test"
-	"tarn/pipeline"
+	"tarn/pipeline/doctor"
 )
 
 // finds requires an exit code, and a match for each pattern among lines of "severity check: cause: fix".
 func (u *user) finds(code int, patterns ...string) (findings []string) {
 	u.t.Helper()
 	stdout, _ := u.exits(code, "doctor", "--json")
-	var diagnosis pipeline.Diagnosis
+	var diagnosis doctor.Diagnosis
 	require.NoError(u.t, json.Unmarshal([]byte(stdout), &diagnosis))
 	for _, f := range diagnosis.Findings {
 		findings = append(findings, fmt.Sprintf("%s %s: %s: %s", f.Severity, f.Check, f.Cause, f.Fix))

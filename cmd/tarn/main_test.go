@@ -16,7 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarn/internal/pgtest"
-	"tarn/pipeline"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/monitor"
 )
 
 // asTarn makes the test binary act as tarn, so that tests see real exit codes, streams and signals.
@@ -121,7 +122,7 @@ func (u *user) eventually(condition func() bool, what string) {
 	}
 }
 
-func (u *user) status() (status pipeline.Status) {
+func (u *user) status() (status monitor.Status) {
 	u.t.Helper()
 	stdout, _ := u.exits(0, "status", "--json")
 	require.NoError(u.t, json.Unmarshal([]byte(stdout), &status))
@@ -184,7 +185,7 @@ func TestCommands(t *testing.T) {
 		port := strconv.Itoa(int(u.Conn.Config().Port))
 		u.with("TARN_SOURCE=", "PGHOST=127.0.0.1", "PGPORT="+port, "PGUSER=app", "PGDATABASE="+u.Name).
 			exits(0, "sync", "--once")
-		assert.Equal(t, pipeline.Live, u.status().Tables[0].State)
+		assert.Equal(t, cut.Live, u.status().Tables[0].State)
 	})
 
 	t.Run("without a terminal nothing is dropped unless told", func(t *testing.T) {
@@ -193,9 +194,9 @@ func TestCommands(t *testing.T) {
 		u.exits(0, "sync", "--once")
 		_, stderr := u.exits(2, "reset")
 		assert.Contains(t, stderr, "replaces slot "+u.Name)
-		assert.Equal(t, pipeline.Live, u.status().Tables[0].State)
+		assert.Equal(t, cut.Live, u.status().Tables[0].State)
 		u.exits(0, "reset", "--yes")
-		assert.Equal(t, pipeline.Waiting, u.status().Tables[0].State)
+		assert.Equal(t, cut.Waiting, u.status().Tables[0].State)
 
 		_, stderr = u.exits(2, "teardown")
 		assert.Contains(t, stderr, "slot "+u.Name+", which holds")
@@ -233,7 +234,7 @@ func TestCommands(t *testing.T) {
 		u.Exec(orders + "INSERT INTO orders SELECT generate_series(101, 100000), repeat('x', 100)")
 		sync := u.start("sync", "--copy-rate=200kB/s")
 		u.eventually(func() bool { return strings.Contains(sync.log(), `"copy progress" table=public.orders`) }, "progress")
-		assert.Equal(t, pipeline.Loading, u.status().Health)
+		assert.Equal(t, monitor.Loading, u.status().Health)
 		require.NoError(t, sync.Process.Signal(syscall.SIGTERM))
 		require.NoError(t, sync.Wait())
 		assert.NotContains(t, sync.log(), "\x1b")

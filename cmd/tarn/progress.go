@@ -13,6 +13,7 @@ import (
 
 	"tarn/manifests"
 	"tarn/pipeline"
+	"tarn/pipeline/cut"
 	"tarn/source"
 )
 
@@ -82,7 +83,7 @@ func (m *meter) read(now time.Time, tables []pipeline.TableActivity) []copyReadi
 	kept := meter{}
 	for _, table := range tables {
 		// Thousands of tables can share one copy, of which only a few are being read at a time.
-		if p := table.Progress; p == nil || p.Rows == 0 || p.Fraction >= 1 || table.State != pipeline.Copying {
+		if p := table.Progress; p == nil || p.Rows == 0 || p.Fraction >= 1 || table.State != cut.Copying {
 			continue
 		}
 		latest, samples := sample{now, *table.Progress}, (*m)[table.Name]
@@ -121,11 +122,11 @@ func logCopies(log *slog.Logger, copies []copyReading) {
 
 // drawCopies returns a bar for as many copies as fit, and a line that counts all the tables.
 func drawCopies(copies []copyReading, tables []pipeline.TableActivity, width, height int) []string {
-	states := make([]pipeline.State, len(tables))
+	states := make([]cut.State, len(tables))
 	for i, table := range tables {
 		states[i] = table.State
 	}
-	if !slices.ContainsFunc(states, pipeline.Underway) {
+	if !slices.ContainsFunc(states, cut.Underway) {
 		return nil
 	}
 	shown := copies[:min(len(copies), maxBars, max(height-3, 0))]
@@ -154,14 +155,14 @@ func drawCopies(copies []copyReading, tables []pipeline.TableActivity, width, he
 }
 
 // tally counts tables by state.
-func tally(states []pipeline.State) string {
-	counts := map[pipeline.State]int64{}
+func tally(states []cut.State) string {
+	counts := map[cut.State]int64{}
 	for _, state := range states {
 		counts[state]++
 	}
 	var parts []string
-	for _, state := range []pipeline.State{
-		pipeline.Live, pipeline.CatchingUp, pipeline.Copying, pipeline.Waiting, pipeline.Blocked, pipeline.Gone,
+	for _, state := range []cut.State{
+		cut.Live, cut.CatchingUp, cut.Copying, cut.Waiting, cut.Blocked, cut.Gone,
 	} {
 		if counts[state] > 0 {
 			parts = append(parts, humanize.Comma(counts[state])+" "+state)

@@ -13,12 +13,13 @@ import (
 	"tarn/compare"
 	"tarn/manifests"
 	"tarn/pipeline"
+	"tarn/pipeline/cut"
 	"tarn/source"
 )
 
 func copying(table string, rows int64, fraction float64) pipeline.TableActivity {
 	return pipeline.TableActivity{
-		Name: source.Name{Schema: "public", Table: table}, State: pipeline.Copying,
+		Name: source.Name{Schema: "public", Table: table}, State: cut.Copying,
 		Progress: &manifests.Progress{Rows: rows, Fraction: fraction},
 	}
 }
@@ -28,7 +29,7 @@ func TestBarsShowRateAndTimeLeft(t *testing.T) {
 	start := time.Now()
 	m.read(start, []pipeline.TableActivity{copying("orders", 1, 0.25)})
 	tables := []pipeline.TableActivity{
-		copying("orders", 2e6, 0.5), copying("a\x1b[2J", 7, 0), copying("queued", 0, 0), {State: pipeline.Live},
+		copying("orders", 2e6, 0.5), copying("a\x1b[2J", 7, 0), copying("queued", 0, 0), {State: cut.Live},
 	}
 	assert.Equal(t, []string{
 		`public.orders     ████████░░░░░░░░░  50%    2.0M rows  200.0k/s  20s left`,

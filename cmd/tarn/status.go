@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"tarn/fault"
-	"tarn/pipeline"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/monitor"
 )
 
 const watchInterval = 2 * time.Second
@@ -40,23 +41,23 @@ func (c *statusCommand) Run(ctx context.Context, a *app) error {
 }
 
 func (c *statusCommand) printCut(ctx context.Context, a *app) (err error) {
-	var cut *pipeline.Cut
+	var past *cut.Cut
 	if c.Tag != "" {
-		cut, err = a.pipeline.CutOfTag(ctx, c.Tag)
+		past, err = a.pipeline.CutOfTag(ctx, c.Tag)
 	} else {
-		cut, err = a.pipeline.CutAt(ctx, c.At)
+		past, err = a.pipeline.CutAt(ctx, c.At)
 	}
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		return writeJSON(os.Stdout, cut)
+		return writeJSON(os.Stdout, past)
 	}
-	_, err = fmt.Print(cutText(cut))
+	_, err = fmt.Print(cutText(past))
 	return err
 }
 
-func (c *statusCommand) print(status *pipeline.Status) error {
+func (c *statusCommand) print(status *monitor.Status) error {
 	if c.JSON {
 		return writeJSON(os.Stdout, status)
 	}
@@ -64,11 +65,11 @@ func (c *statusCommand) print(status *pipeline.Status) error {
 	return err
 }
 
-func (c *statusCommand) check(status *pipeline.Status) error {
+func (c *statusCommand) check(status *monitor.Status) error {
 	if c.MaxLag == (maxLag{}) {
 		return nil
 	}
-	return status.Check(pipeline.MaxLag(c.MaxLag))
+	return status.Check(monitor.MaxLag(c.MaxLag))
 }
 
 // watch outlasts a lake that does not answer for a while. With --max-lag it ends when that check fails.
@@ -99,7 +100,7 @@ func (c *statusCommand) watch(ctx context.Context, a *app) error {
 	}
 }
 
-func (c *statusCommand) show(screen *console, status *pipeline.Status) error {
+func (c *statusCommand) show(screen *console, status *monitor.Status) error {
 	if c.JSON || !screen.terminal {
 		defer fmt.Println()
 		return c.print(status)

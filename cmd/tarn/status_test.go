@@ -13,10 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarn/internal/pgtest"
-	"tarn/pipeline"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/monitor"
 )
 
-func (u *user) awaitHealth(want pipeline.Health) (status pipeline.Status) {
+func (u *user) awaitHealth(want monitor.Health) (status monitor.Status) {
 	u.t.Helper()
 	u.eventually(func() bool { status = u.status(); return status.Health == want }, "health "+string(want))
 	return status
@@ -31,7 +32,7 @@ func TestStatus(t *testing.T) {
 		stdout, _ := u.exits(0, "status", "--json")
 		assert.Contains(t, stdout, `"tables": []`)
 		assert.Contains(t, stdout, `"skipped": []`)
-		assert.Equal(t, pipeline.Stopped, u.status().Health)
+		assert.Equal(t, monitor.Stopped, u.status().Health)
 		assert.NoDirExists(t, u.lake)
 		u.exits(1, "status", "--max-lag=1h")
 	})
@@ -42,7 +43,7 @@ func TestStatus(t *testing.T) {
 		u.exits(0, "sync", "--once")
 		u.Exec("UPDATE orders SET note = 'later'")
 		status := u.status()
-		assert.Equal(t, pipeline.Stopped, status.Health)
+		assert.Equal(t, monitor.Stopped, status.Health)
 		assert.Equal(t, int64(status.Source.LSN-status.LSN), *status.LagBytes)
 		assert.Positive(t, *status.LagSeconds)
 		assert.Positive(t, *status.Source.Slot.RoomBytes)
@@ -62,9 +63,9 @@ func TestStatus(t *testing.T) {
 		} {
 			alone := u.with("TARN_SOURCE=" + source)
 			status := alone.status()
-			assert.Equal(t, pipeline.Unknown, status.Health)
+			assert.Equal(t, monitor.Unknown, status.Health)
 			assert.Contains(t, status.Notes[0], note)
-			assert.Equal(t, pipeline.Live, status.Tables[0].State)
+			assert.Equal(t, cut.Live, status.Tables[0].State)
 			alone.exits(1, "status", "--max-lag=1GiB")
 		}
 		assert.Contains(t, u.with("TARN_SLOT=other").status().Notes[0], "only of "+u.Name)
@@ -98,17 +99,17 @@ func TestStatus(t *testing.T) {
 		u := newUser(t, cluster).with("TARN_COMMIT_INTERVAL=100ms")
 		u.Exec(orders)
 		sync := u.start("sync")
-		status := u.awaitHealth(pipeline.Quiet)
+		status := u.awaitHealth(monitor.Quiet)
 		assert.Zero(t, *status.LagSeconds)
 		assert.Equal(t, "127.0.0.1", status.Source.Leader.Address)
 
 		watch := u.start("status", "--watch")
 		require.NoError(t, sync.Process.Signal(syscall.SIGSTOP))
 		u.Exec("UPDATE orders SET note = 'later'")
-		assert.Equal(t, pipeline.Following, u.status().Health)
-		u.awaitHealth(pipeline.Stalled)
+		assert.Equal(t, monitor.Following, u.status().Health)
+		u.awaitHealth(monitor.Stalled)
 		require.NoError(t, sync.Process.Signal(syscall.SIGCONT))
-		assert.NotEqual(t, pipeline.Stalled, u.status().Health, "an old checkpoint alone is no stall")
+		assert.NotEqual(t, monitor.Stalled, u.status().Health, "an old checkpoint alone is no stall")
 
 		require.NoError(t, watch.Process.Signal(syscall.SIGINT))
 		require.NoError(t, watch.Wait())

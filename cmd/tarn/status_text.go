@@ -10,12 +10,13 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"tarn/pipeline"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/monitor"
 	"tarn/source"
 )
 
 // statusText is the status for people.
-func statusText(s *pipeline.Status, now time.Time) string {
+func statusText(s *monitor.Status, now time.Time) string {
 	var text strings.Builder
 	out := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row(out, "Status", string(s.Health)+": "+meaning(s.Health))
@@ -43,7 +44,7 @@ func statusText(s *pipeline.Status, now time.Time) string {
 	return text.String()
 }
 
-func writeUpkeep(out io.Writer, s *pipeline.Status) {
+func writeUpkeep(out io.Writer, s *monitor.Status) {
 	if m := s.Month; m != nil {
 		row(out, "Month", fmt.Sprintf("at the rate of the last %s: %s, %s and %s; %s stored by then, %s live now",
 			durationText(time.Since(m.Since)), count(m.Writes, "write"),
@@ -59,12 +60,12 @@ func writeUpkeep(out io.Writer, s *pipeline.Status) {
 }
 
 // cutText is a past cut for people.
-func cutText(cut *pipeline.Cut) string {
+func cutText(past *cut.Cut) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "The cut at %s, checkpointed %s\n\n", cut.LSN, cut.Time.Format(time.RFC3339))
+	fmt.Fprintf(&text, "The cut at %s, checkpointed %s\n\n", past.LSN, past.Time.Format(time.RFC3339))
 	out := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	row(out, "TABLE", "STATE", "SNAPSHOT", "METADATA")
-	for _, table := range cut.Tables {
+	for _, table := range past.Tables {
 		if table.MetadataLocation != "" || table.ChangelogMetadataLocation == "" {
 			row(out, table.String(), table.State, strconv.FormatInt(table.SnapshotID, 10), table.MetadataLocation)
 		}
@@ -84,20 +85,20 @@ func row(out io.Writer, cells ...string) {
 	fmt.Fprintln(out, strings.Join(cells, "\t"))
 }
 
-func meaning(health pipeline.Health) string {
-	return map[pipeline.Health]string{
-		pipeline.Starting:  "a leader is setting up",
-		pipeline.Quiet:     "the server has nothing more to send",
-		pipeline.Following: "keeping up with the source",
-		pipeline.Loading:   "keeping up with the source, and some tables are not live yet",
-		pipeline.Behind:    "making progress, but later than the commit interval explains",
-		pipeline.Stalled:   "a leader is connected, but its checkpoint is overdue; see its log",
-		pipeline.Stopped:   "nothing is following the source",
-		pipeline.Unknown:   "only the source can tell whether tarn is running",
+func meaning(health monitor.Health) string {
+	return map[monitor.Health]string{
+		monitor.Starting:  "a leader is setting up",
+		monitor.Quiet:     "the server has nothing more to send",
+		monitor.Following: "keeping up with the source",
+		monitor.Loading:   "keeping up with the source, and some tables are not live yet",
+		monitor.Behind:    "making progress, but later than the commit interval explains",
+		monitor.Stalled:   "a leader is connected, but its checkpoint is overdue; see its log",
+		monitor.Stopped:   "nothing is following the source",
+		monitor.Unknown:   "only the source can tell whether tarn is running",
 	}[health]
 }
 
-func lagText(s *pipeline.Status) string {
+func lagText(s *monitor.Status) string {
 	var parts []string
 	if s.LagBytes != nil {
 		parts = append(parts, bytesText(*s.LagBytes)+" of WAL")
@@ -111,7 +112,7 @@ func lagText(s *pipeline.Status) string {
 	return cmp.Or(strings.Join(parts, ", "), "not known")
 }
 
-func slotText(slot *pipeline.SlotStatus) string {
+func slotText(slot *monitor.SlotStatus) string {
 	switch {
 	case slot == nil:
 		return "not on this server"
@@ -126,9 +127,9 @@ func slotText(slot *pipeline.SlotStatus) string {
 }
 
 // writeTables puts first the tables that need a look, since there may be thousands that do not.
-func writeTables(out io.Writer, s *pipeline.Status) {
+func writeTables(out io.Writer, s *monitor.Status) {
 	if len(s.Tables) > 0 {
-		states := make([]pipeline.State, len(s.Tables))
+		states := make([]cut.State, len(s.Tables))
 		for i, table := range s.Tables {
 			states[i] = table.State
 		}
@@ -136,10 +137,10 @@ func writeTables(out io.Writer, s *pipeline.Status) {
 	} else if len(s.Skipped) == 0 {
 		return
 	}
-	order := []pipeline.State{
-		pipeline.Blocked, pipeline.Copying, pipeline.CatchingUp, pipeline.Waiting, pipeline.Live, pipeline.Gone,
+	order := []cut.State{
+		cut.Blocked, cut.Copying, cut.CatchingUp, cut.Waiting, cut.Live, cut.Gone,
 	}
-	tables := slices.SortedStableFunc(slices.Values(s.Tables), func(a, b pipeline.TableStatus) int {
+	tables := slices.SortedStableFunc(slices.Values(s.Tables), func(a, b cut.Table) int {
 		return slices.Index(order, a.State) - slices.Index(order, b.State)
 	})
 	row(out)

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"tarn/pipeline"
+	"tarn/pipeline/monitor"
 	"tarn/source"
 )
 
@@ -75,7 +76,7 @@ func (l *limit) UnmarshalText(text []byte) error {
 }
 
 // maxLag is a duration or a size.
-type maxLag pipeline.MaxLag
+type maxLag monitor.MaxLag
 
 func (l *maxLag) UnmarshalText(text []byte) error {
 	*l = maxLag{}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"tarn/fault"
-	"tarn/pipeline"
+	"tarn/pipeline/monitor"
 	"tarn/wal"
 )
 
@@ -18,7 +18,7 @@ type waitCommand struct {
 }
 
 func (c *waitCommand) Run(ctx context.Context, a *app) error {
-	goal := pipeline.Goal{Tables: splitAll(c.Table)}
+	goal := monitor.Goal{Tables: splitAll(c.Table)}
 	if c.LSN != nil {
 		goal.LSN = max(*c.LSN, 1) // 0/0 is passed by any cut
 	}

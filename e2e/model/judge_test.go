@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarn/pipeline"
+	"tarn/pipeline/cut"
 	"tarn/sink"
 	"tarn/wal"
 )
@@ -97,7 +98,7 @@ func (w *world) review() {
 func (w *world) judgeCheckpoint(c *checkpoint, until int, isNew bool) {
 	where := fmt.Sprint("checkpoint ", c.Sequence)
 	for _, e := range c.Tables {
-		if e.State != pipeline.Live {
+		if e.State != cut.Live {
 			_, exists := w.stateAt(c.LSN).tables[e.Table]
 			require.True(w, !isNew || !exists || w.excused[e.Table], "%s: %s has left the cut for no cause: %s",
 				where, e.Table, e.Reason)

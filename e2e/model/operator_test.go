@@ -12,6 +12,7 @@ import (
 
 	"tarn/fault"
 	"tarn/pipeline"
+	"tarn/pipeline/cut"
 	"tarn/schema"
 	"tarn/store"
 	"tarn/wal"
@@ -222,7 +223,7 @@ func (w *world) settle() {
 	w.finishStep(w.enter(0, false), step{}, mark)
 	position := w.locateCommits()
 	w.awaitCheckpoint(position, func(c *checkpoint) bool {
-		live := slices.DeleteFunc(slices.Clone(c.Tables), func(e entry) bool { return e.State != pipeline.Live })
+		live := slices.DeleteFunc(slices.Clone(c.Tables), func(e entry) bool { return e.State != cut.Live })
 		return len(live) == len(w.stateAt(position).tables) && !slices.ContainsFunc(live, func(e entry) bool {
 			return w.mode.Mirrors() && e.Location == "" || w.mode.Logs() && e.Changelog.Location == ""
 		})

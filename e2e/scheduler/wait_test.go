@@ -11,7 +11,7 @@ import (
 
 	"tarn/internal/pgtest"
 	"tarn/internal/rig"
-	"tarn/pipeline"
+	"tarn/pipeline/monitor"
 	"tarn/store"
 )
 
@@ -126,13 +126,13 @@ func TestWaitFromGoPollsGently(t *testing.T) {
 	opened := open(t, withoutSource(p), func(s store.Store) store.Store { lake.Store = s; return lake })
 	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
 	defer cancel()
-	_, err := opened.Wait(ctx, pipeline.Goal{LSN: 1 << 60})
+	_, err := opened.Wait(ctx, monitor.Goal{LSN: 1 << 60})
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.EqualValues(t, 1, lake.gets.Load())
 	require.LessOrEqual(t, lake.lists.Load(), int64(19))
 
 	reached := p.Latest().LSN
-	got, err := opened.Wait(t.Context(), pipeline.Goal{LSN: reached, Tables: []string{"t"}})
+	got, err := opened.Wait(t.Context(), monitor.Goal{LSN: reached, Tables: []string{"t"}})
 	require.NoError(t, err)
 	require.Equal(t, reached, got.LSN)
 }

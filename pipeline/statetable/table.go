@@ -1,9 +1,15 @@
-package pipeline
+// Package statetable shows the newest checkpoint as an Iceberg table, for those who have only SQL.
+//
+// Any process may rewrite it, and none keeps anything of it. Each reads the table first and the checkpoint second, and
+// its commit fails if another came between. So the table never goes back and never says more than a checkpoint, and
+// the next rewrite mends what a crash left.
+package statetable
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"sync"
 	"time"
@@ -13,49 +19,55 @@ import (
 	"tarn/schema"
 	"tarn/sink"
 	"tarn/source"
+	"tarn/store"
 )
 
-// The state table is the newest checkpoint as an Iceberg table, for those who have only SQL.
-//
-// Any process may rewrite it, and none keeps anything of it. Each reads the table first and the checkpoint second, and
-// its commit fails if another came between. So the table never goes back and never says more than a checkpoint, and
-// the next rewrite mends what a crash left.
 const (
+	propertySlot         = "tarn.slot"
 	propertyCheckpoint   = "tarn.checkpoint"
 	propertyCheckpointAt = "tarn.checkpoint-at"
 	// propertyTidy has a catalog remove the metadata files that it writes itself.
 	propertyTidy = "write.metadata.delete-after-commit.enabled"
 
-	// stateWrites is what one rewrite puts: a data file, a manifest, its list, the metadata and the hint.
-	stateWrites = 5
+	// Writes is what one rewrite puts: a data file, a manifest, its list, the metadata and the hint.
+	Writes = 5
 )
 
-func (p *Pipeline) stateTable() manifests.Name {
-	return manifests.Name{Namespace: source.StateNamespace, Table: p.config.Slot}
+// Table is the state table of one pipeline.
+type Table struct {
+	Slot  string
+	Lake  *manifests.Lake
+	Store store.Store
+	Log   *slog.Logger
 }
 
-// showState brings the state table up to the newest checkpoint. It fails only if a retry may work: the table is a
+// Name returns that of a slot's state table.
+func Name(slot string) manifests.Name {
+	return manifests.Name{Namespace: source.StateNamespace, Table: slot}
+}
+
+// Show brings the table up to the newest checkpoint. It fails only if a retry may work: the table is a
 // convenience, and a pipeline does not stop for want of it.
-func (p *Pipeline) showState(ctx context.Context) error {
+func (t Table) Show(ctx context.Context) error {
 	const attempts = 5
-	err := p.rewriteState(ctx)
+	err := t.rewrite(ctx)
 	for tries := 1; tries < attempts && errors.Is(err, manifests.ErrConflict); tries++ {
-		err = p.rewriteState(ctx)
+		err = t.rewrite(ctx)
 	}
-	location := p.store.URL(p.stateTable().Folder())
+	location := t.Store.URL(Name(t.Slot).Folder())
 	switch {
 	case err == nil:
 	case fault.ClassOf(err) == fault.Transient:
 		return fmt.Errorf("the rows are in the lake, but the state table %s is not up to date: %w", location, err)
 	default:
-		p.log.Warn("the state table stays as it is; if it is damaged, remove its folder and any entry in the catalog, "+
+		t.Log.Warn("the state table stays as it is; if it is damaged, remove its folder and any entry in the catalog, "+
 			"and tarn makes it again without a reset", "table", location, "error", err)
 	}
 	return nil
 }
 
-func (p *Pipeline) rewriteState(ctx context.Context) error {
-	table, err := p.lake.Table(ctx, p.stateTable(), "")
+func (t Table) rewrite(ctx context.Context) error {
+	table, err := t.Lake.Table(ctx, Name(t.Slot), "")
 	if err != nil {
 		return err
 	}
@@ -65,59 +77,59 @@ func (p *Pipeline) rewriteState(ctx context.Context) error {
 	}
 	var loading sync.WaitGroup
 	loading.Go(func() { _ = table.Load(ctx) }) // to save the commit its round trips; that reports any failure
-	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
+	checkpoint, err := t.Lake.Checkpoints(t.Slot).Latest(ctx)
 	if loading.Wait(); err != nil || checkpoint == nil {
 		return err
 	}
 	commit := manifests.Commit{LSN: checkpoint.LSN, Properties: map[string]string{
-		propertySlot: p.config.Slot, propertyTidy: "true", propertyCheckpoint: strconv.FormatUint(checkpoint.Sequence, 10),
+		propertySlot: t.Slot, propertyTidy: "true", propertyCheckpoint: strconv.FormatUint(checkpoint.Sequence, 10),
 		propertyCheckpointAt: checkpoint.Time.Format(time.RFC3339Nano),
 	}}
-	commit.Layout, commit.Comments = stateLayout()
+	commit.Layout, commit.Comments = layoutOfColumns()
 	if shown[propertyCheckpoint] == commit.Properties[propertyCheckpoint] &&
 		shown[propertyCheckpointAt] == commit.Properties[propertyCheckpointAt] && table.Foreign() != manifests.RowsChanged {
 		commit.Files, err = table.Files(ctx) // the commit then writes nothing, but for a hint that a crash kept out
 	} else {
 		// It keeps no history. A running query has the grace period, as with any table.
 		commit.Retain = time.Millisecond
-		commit.Files, err = p.writeState(ctx, commit.Layout, checkpoint)
+		commit.Files, err = t.write(ctx, commit.Layout, checkpoint)
 	}
 	if err == nil {
 		err = table.Commit(ctx, commit)
 	}
 	if err == nil {
-		p.collectState(ctx, table, shown[propertyCheckpointAt], checkpoint)
+		t.collect(ctx, table, shown[propertyCheckpointAt], checkpoint)
 	}
 	return err
 }
 
-func (p *Pipeline) writeState(
+func (t Table) write(
 	ctx context.Context, layout schema.Layout, checkpoint *manifests.Checkpoint,
 ) ([]manifests.File, error) {
 	if len(checkpoint.Tables) == 0 {
 		return nil, nil
 	}
-	record, err := stateRecord(layout, p.config.Slot, checkpoint)
+	record, err := recordOf(layout, t.Slot, checkpoint)
 	if err != nil {
 		return nil, err
 	}
 	defer record.Release()
-	file, err := sink.WriteFile(ctx, p.store, sink.Target{Folder: p.stateTable().Folder(), Layout: layout}, record)
+	file, err := sink.WriteFile(ctx, t.Store, sink.Target{Folder: Name(t.Slot).Folder(), Layout: layout}, record)
 	return []manifests.File{file}, err
 }
 
-// collectState removes old files with the first rewrite of each half grace period, which needs no record of when it
+// collect removes old files with the first rewrite of each half grace period, which needs no record of when it
 // last did. A file goes only if two collections found it, and each follows a commit, so whoever wrote a file before
 // the first can no longer commit it.
-func (p *Pipeline) collectState(
+func (t Table) collect(
 	ctx context.Context, table *manifests.Table, shownAt string, checkpoint *manifests.Checkpoint,
 ) {
-	grace := scheduleOf(checkpoint.Policy).grace
+	grace := checkpoint.Policy.Schedule().Grace
 	last, err := time.Parse(time.RFC3339Nano, shownAt)
 	if err != nil || last.Truncate(grace/2).Equal(checkpoint.Time.Truncate(grace/2)) {
 		return
 	}
 	if _, _, err := table.Collect(ctx, grace, time.Now()); err != nil && ctx.Err() == nil {
-		p.log.Warn("removing the state table's old files failed, and is put off", "error", err)
+		t.Log.Warn("removing the state table's old files failed, and is put off", "error", err)
 	}
 }

@@ -1,16 +1,34 @@
-package pipeline
+// Package monitor watches a pipeline from outside, through its checkpoints and its slot. It never leads, and writes
+// nothing to the lake.
+package monitor
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
+	"tarn/pipeline/statetable"
 	"tarn/source"
+	"tarn/store"
 	"tarn/wal"
 )
+
+// Monitor watches one pipeline.
+type Monitor struct {
+	Source source.Source // may be left out
+	Slot   string
+	Lake   *manifests.Lake
+	Store  store.Store
+	Log    *slog.Logger
+	// CommitInterval stands in for the leader's until a checkpoint states that.
+	CommitInterval time.Duration
+}
 
 // Status is where a pipeline stands, by its last checkpoint and by the source.
 type Status struct {
@@ -36,7 +54,7 @@ type Status struct {
 	// Source is nil if it was not given or did not answer.
 	Source *SourceStatus `json:"source"`
 
-	Tables  []TableStatus       `json:"tables"`
+	Tables  []cut.Table         `json:"tables"`
 	Skipped []manifests.Skipped `json:"skipped"`
 
 	Month    *Projection `json:"month,omitempty"`
@@ -61,22 +79,6 @@ type SlotStatus struct {
 	Invalidated    string  `json:"invalidated,omitempty"`
 }
 
-// TableStatus is one table in the last checkpoint. The locations of the live ones are one cut.
-type TableStatus struct {
-	source.Name
-	State            State   `json:"state"`
-	Reason           string  `json:"reason,omitempty"`
-	LSN              wal.LSN `json:"lsn"`
-	MetadataLocation string  `json:"metadata_location"`
-	SnapshotID       int64   `json:"snapshot_id,omitempty"`
-	// These are set if the table has a change log.
-	ChangelogMetadataLocation string `json:"changelog_metadata_location"`
-	ChangelogSnapshotID       int64  `json:"changelog_snapshot_id,omitempty"`
-
-	CurrentAt time.Time           `json:"current_at,omitzero"` // it has all that was committed before
-	Progress  *manifests.Progress `json:"progress,omitempty"`
-}
-
 const (
 	// statusTimeout is how long the source may take before the lake has to do alone.
 	statusTimeout = 10 * time.Second
@@ -85,41 +87,41 @@ const (
 )
 
 // Status reads the last checkpoint and, if it can, the server's view of the slot. It reads no table of the source.
-func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
-	if !p.config.Source.Given() {
-		return p.statusWith(ctx, nil, "no source was given, so this is from the lake alone")
+func (m Monitor) Status(ctx context.Context) (*Status, error) {
+	if !m.Source.Given() {
+		return m.statusWith(ctx, nil, "no source was given, so this is from the lake alone")
 	}
 	asking, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	conn, err := p.config.Source.Connect(asking)
+	conn, err := m.Source.Connect(asking)
 	var seen *SourceStatus
 	if err == nil {
 		defer conn.Close()
-		seen, err = p.askSource(asking, conn)
+		seen, err = m.askSource(asking, conn)
 	}
 	if err != nil {
-		return p.statusWith(ctx, nil, fmt.Sprintf("this is from the lake alone: %v", err))
+		return m.statusWith(ctx, nil, fmt.Sprintf("this is from the lake alone: %v", err))
 	}
-	status, err := p.statusWith(ctx, seen)
+	status, err := m.statusWith(ctx, seen)
 	if err != nil || status.Health != Stalled {
 		return status, err
 	}
-	if seen = p.rouseLeader(ctx, conn, status.LSN); seen == nil {
+	if seen = m.rouseLeader(ctx, conn, status.LSN); seen == nil {
 		return status, nil
 	}
-	return p.statusWith(ctx, seen)
+	return m.statusWith(ctx, seen)
 }
 
-func (p *Pipeline) askSource(ctx context.Context, conn *source.Conn) (*SourceStatus, error) {
-	pulse, err := conn.Pulse(ctx, p.config.Slot)
+func (m Monitor) askSource(ctx context.Context, conn *source.Conn) (*SourceStatus, error) {
+	pulse, err := conn.Pulse(ctx, m.Slot)
 	if err != nil {
 		return nil, err
 	}
 	seen := &SourceStatus{Time: pulse.Time.UTC(), LSN: pulse.End}
-	if seen.Leader, err = conn.Leader(ctx, p.config.Slot); err != nil {
+	if seen.Leader, err = conn.Leader(ctx, m.Slot); err != nil {
 		return nil, err
 	}
-	slot, err := conn.Slot(ctx, p.config.Slot)
+	slot, err := conn.Slot(ctx, m.Slot)
 	if slot != nil {
 		seen.Slot = &SlotStatus{
 			Confirmed: slot.Confirmed, RetainedBytes: slot.Retained, RoomBytes: slot.Room, SpillBytes: slot.SpillBytes,
@@ -131,14 +133,14 @@ func (p *Pipeline) askSource(ctx context.Context, conn *source.Conn) (*SourceSta
 
 // rouseLeader asks for a round, and returns nil unless the slot then passes lsn. After a quiet spell the last
 // checkpoint is old and the log has moved, just as in a stall, and only the leader's answer tells the two apart.
-func (p *Pipeline) rouseLeader(ctx context.Context, conn *source.Conn, lsn wal.LSN) *SourceStatus {
+func (m Monitor) rouseLeader(ctx context.Context, conn *source.Conn, lsn wal.LSN) *SourceStatus {
 	ctx, cancel := context.WithTimeout(ctx, leaderPatience)
 	defer cancel()
-	if conn.Ring(ctx, p.config.Slot, true) != nil {
+	if conn.Ring(ctx, m.Slot, true) != nil {
 		return nil
 	}
-	for pause(ctx, 100*time.Millisecond) {
-		if seen, err := p.askSource(ctx, conn); err == nil && seen.Slot != nil && seen.Slot.Confirmed > lsn {
+	for pause.For(ctx, 100*time.Millisecond) {
+		if seen, err := m.askSource(ctx, conn); err == nil && seen.Slot != nil && seen.Slot.Confirmed > lsn {
 			return seen
 		}
 	}
@@ -146,40 +148,28 @@ func (p *Pipeline) rouseLeader(ctx context.Context, conn *source.Conn, lsn wal.L
 }
 
 // statusWith reads the checkpoint after the slot was seen, so a slot that is ahead of it is a gap and not a race.
-func (p *Pipeline) statusWith(ctx context.Context, seen *SourceStatus, notes ...string) (*Status, error) {
-	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
+func (m Monitor) statusWith(ctx context.Context, seen *SourceStatus, notes ...string) (*Status, error) {
+	checkpoint, err := m.Lake.Checkpoints(m.Slot).Latest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if checkpoint == nil {
-		others, err := p.lake.Slots(ctx)
+		others, err := m.Lake.Slots(ctx)
 		if err != nil {
 			return nil, err
 		}
-		note := "the lake has no checkpoint of slot " + p.config.Slot
+		note := "the lake has no checkpoint of slot " + m.Slot
 		if len(others) > 0 {
 			note += ", only of " + strings.Join(others, ", ") + ": choose with --slot"
 		}
 		notes, checkpoint = append(notes, note), &manifests.Checkpoint{}
 	}
 	status := &Status{
-		Notes: notes, Slot: p.config.Slot, Lake: p.store.URL(""), Publication: checkpoint.Publication,
+		Notes: notes, Slot: m.Slot, Lake: m.Store.URL(""), Publication: checkpoint.Publication,
 		LSN: checkpoint.LSN, Offset: checkpoint.Offset, CheckpointAt: checkpoint.Time, Source: seen,
-		Tables: tableStatuses(checkpoint), Skipped: append([]manifests.Skipped{}, checkpoint.Skipped...),
-		Month: project(checkpoint), Unpurged: unpurged(checkpoint), StateTable: p.store.URL(p.stateTable().Folder()),
+		Tables: cut.Tables(checkpoint), Skipped: append([]manifests.Skipped{}, checkpoint.Skipped...),
+		Month: project(checkpoint), Unpurged: unpurged(checkpoint), StateTable: m.Store.URL(statetable.Name(m.Slot).Folder()),
 	}
-	status.judge(checkpoint.CurrentAt, cmp.Or(checkpoint.CommitInterval, p.config.CommitInterval))
+	status.judge(checkpoint.CurrentAt, cmp.Or(checkpoint.CommitInterval, m.CommitInterval))
 	return status, nil
-}
-
-func tableStatuses(checkpoint *manifests.Checkpoint) []TableStatus {
-	tables := make([]TableStatus, len(checkpoint.Tables))
-	for i, e := range checkpoint.Tables {
-		tables[i] = TableStatus{
-			Name: nameOf(e), State: e.State, Reason: e.Reason, LSN: e.LSN, MetadataLocation: e.MetadataLocation,
-			SnapshotID: e.SnapshotID, CurrentAt: currentAt(checkpoint, e), Progress: e.Progress,
-			ChangelogMetadataLocation: e.Changelog.MetadataLocation, ChangelogSnapshotID: e.Changelog.SnapshotID,
-		}
-	}
-	return tables
 }

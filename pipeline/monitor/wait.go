@@ -1,4 +1,4 @@
-package pipeline
+package monitor
 
 import (
 	"cmp"
@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/pause"
 	"tarn/manifests"
+	"tarn/pipeline/cut"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -30,23 +32,21 @@ const (
 	waitPatience = 5 * time.Second
 )
 
-// Wait returns the first cut that it sees which has passed the goal with its tables live. It writes nothing to the
-// lake and never leads: it asks a running sync for a prompt round, if it has a source to ask through. A table that is
-// being copied is waited for, and one that is blocked or gone fails it. So does the end of ctx, saying what is missing.
-func (p *Pipeline) Wait(ctx context.Context, goal Goal) (*Cut, error) {
-	w := &waiter{Pipeline: p, began: time.Now(), checkpoints: p.lake.Checkpoints(p.config.Slot)}
+// Wait returns the first cut that it sees which has passed the goal with its tables live. It asks a running sync for a
+// prompt round, if it has a source to ask through. A table that is being copied is waited for, and one that is blocked
+// or gone fails it. So does the end of ctx, saying what is missing.
+func (m Monitor) Wait(ctx context.Context, goal Goal) (*cut.Cut, error) {
+	w := &waiter{Monitor: m, began: time.Now(), patterns: goal.Tables, checkpoints: m.Lake.Checkpoints(m.Slot)}
 	defer w.hangUp()
 	for _, text := range goal.Tables {
-		pattern, err := source.ParsePattern(text)
-		if err != nil {
+		if _, err := source.ParsePattern(text); err != nil {
 			return nil, err
 		}
-		w.patterns = append(w.patterns, namedPattern{text, pattern.Matches})
 	}
 	switch {
 	case goal.LSN != 0:
 		w.target = max(source.Reachable(goal.LSN), 1)
-	case !p.config.Source.Given():
+	case !m.Source.Given():
 		return nil, fault.Usage.Errorf("nothing to wait for: pass --lsn, or --source for its present position")
 	default:
 		if err := w.call(ctx); err != nil {
@@ -56,24 +56,19 @@ func (p *Pipeline) Wait(ctx context.Context, goal Goal) (*Cut, error) {
 	return w.poll(ctx)
 }
 
-type namedPattern struct {
-	text    string
-	matches func(source.Name) bool
-}
-
 // waiter is one call of Wait.
 type waiter struct {
-	*Pipeline
+	Monitor
 	began       time.Time
 	target      wal.LSN
-	patterns    []namedPattern
+	patterns    []string
 	checkpoints *manifests.Checkpoints
 	checkpoint  *manifests.Checkpoint // the newest, or nil
 	missing     string                // what it lacks
 	sourceView
 }
 
-func (w *waiter) poll(ctx context.Context) (*Cut, error) {
+func (w *waiter) poll(ctx context.Context) (*cut.Cut, error) {
 	w.missing = "the lake has not answered"
 	for {
 		// The slot is seen before the checkpoint, so one that is ahead of it is a gap and not a race.
@@ -86,17 +81,17 @@ func (w *waiter) poll(ctx context.Context) (*Cut, error) {
 			if w.missing, err = w.judge(ctx); err != nil {
 				return nil, err
 			} else if w.missing == "" {
-				return cutOf(latest), nil
+				return cut.Of(latest), nil
 			}
 			w.announce()
 		case fault.ClassOf(err) != fault.Transient:
 			return nil, err
 		default:
 			w.missing = err.Error()
-			w.log.Warn("cannot read the lake; trying again", "error", err)
+			w.Log.Warn("cannot read the lake; trying again", "error", err)
 		}
 		w.redial(ctx)
-		if !pause(ctx, min(max(time.Since(w.began)/5, shortestPoll), longestPoll)) {
+		if !pause.For(ctx, min(max(time.Since(w.began)/5, shortestPoll), longestPoll)) {
 			return nil, w.gaveUp(ctx.Err())
 		}
 	}
@@ -105,7 +100,7 @@ func (w *waiter) poll(ctx context.Context) (*Cut, error) {
 // judge says what the checkpoint lacks, or fails if waiting will not bring that.
 func (w *waiter) judge(ctx context.Context) (missing string, err error) {
 	if w.checkpoint == nil {
-		return fmt.Sprintf("the lake %s has no pipeline of slot %s", w.store.URL(""), w.config.Slot), nil
+		return fmt.Sprintf("the lake %s has no pipeline of slot %s", w.Store.URL(""), w.Slot), nil
 	}
 	if problem := w.problem(ctx); problem != "" && w.noSync() {
 		return "", fault.Operator.Errorf("%s", problem)
@@ -126,36 +121,35 @@ func (w *waiter) judge(ctx context.Context) (missing string, err error) {
 	if !passed {
 		return fmt.Sprintf("the lake is at %s, before %s", w.checkpoint.LSN, w.target), nil
 	}
-	return describe(entries, isUnsettled), nil
+	return describe(entries, cut.IsUnderway), nil
 }
 
 // selected leaves out the tables that are gone, unless a pattern matches nothing else.
 func (w *waiter) selected() ([]manifests.TableEntry, error) {
-	isGone := func(entry manifests.TableEntry) bool { return entry.State == Gone }
-	if w.patterns == nil {
-		return slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), isGone), nil
+	if len(w.patterns) == 0 {
+		return slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), cut.IsGone), nil
 	}
 	chosen := map[source.Name]bool{}
 	for _, pattern := range w.patterns {
-		matches := slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), func(entry manifests.TableEntry) bool {
-			return !pattern.matches(nameOf(entry))
-		})
-		if len(matches) == 0 {
-			return nil, fault.Usage.Errorf("%q matches no table of this pipeline: `tarn status` lists them", pattern.text)
+		matches, err := cut.Matching(w.checkpoint.Tables, pattern)
+		if err != nil {
+			return nil, err
 		}
-		if present := slices.DeleteFunc(slices.Clone(matches), isGone); len(present) > 0 {
+		if present := slices.DeleteFunc(slices.Clone(matches), cut.IsGone); len(present) > 0 {
 			matches = present
 		}
 		for _, entry := range matches {
-			chosen[nameOf(entry)] = true
+			chosen[cut.NameOf(entry)] = true
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(w.checkpoint.Tables), func(entry manifests.TableEntry) bool {
-		return !chosen[nameOf(entry)]
+		return !chosen[cut.NameOf(entry)]
 	}), nil
 }
 
-func isStuck(entry manifests.TableEntry) bool { return entry.State == Blocked || entry.State == Gone }
+func isStuck(entry manifests.TableEntry) bool {
+	return entry.State == cut.Blocked || entry.State == cut.Gone
+}
 
 // describe gives the state and reason of the first few tables that are of a kind.
 func describe(entries []manifests.TableEntry, kind func(manifests.TableEntry) bool) string {
@@ -163,7 +157,7 @@ func describe(entries []manifests.TableEntry, kind func(manifests.TableEntry) bo
 	var lines []string
 	for _, entry := range entries {
 		if kind(entry) {
-			lines = append(lines, fmt.Sprintf("%s is %s (%s)", nameOf(entry), entry.State, cmp.Or(entry.Reason, "first copy")))
+			lines = append(lines, fmt.Sprintf("%s is %s (%s)", cut.NameOf(entry), entry.State, cmp.Or(entry.Reason, "first copy")))
 		}
 	}
 	if len(lines) > most {

@@ -1,11 +1,14 @@
-package pipeline
+package monitor
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"tarn/fault"
+	"tarn/pipeline/cut"
 )
 
 // Health is a pipeline's condition in one word.
@@ -61,13 +64,10 @@ func (s *Status) judge(currentAt time.Time, commitInterval time.Duration) {
 		s.Health = Following
 	}
 	if (s.Health == Quiet || s.Health == Following) &&
-		slices.ContainsFunc(s.Tables, func(t TableStatus) bool { return Underway(t.State) }) {
+		slices.ContainsFunc(s.Tables, func(t cut.Table) bool { return cut.Underway(t.State) }) {
 		s.Health = Loading
 	}
 }
-
-// Underway reports whether a table in this state is on its way to being live.
-func Underway(state State) bool { return state == Waiting || state == Copying || state == CatchingUp }
 
 func (s *Status) slotProblem() string {
 	var cause string
@@ -98,7 +98,7 @@ func (s *Status) Check(limit MaxLag) error {
 		return fault.Operator.Errorf("%s", s.Problem)
 	}
 	for _, table := range s.Tables {
-		if table.State == Blocked {
+		if table.State == cut.Blocked {
 			return fault.Operator.Errorf("table %s is blocked: %s", table.Name, table.Reason)
 		}
 	}
@@ -109,7 +109,7 @@ func (s *Status) Check(limit MaxLag) error {
 		return fmt.Errorf("the lake is up to %.1fs behind, and --max-lag is %s", *s.LagSeconds, limit.Time)
 	case limit.Bytes > 0 && *s.LagBytes > limit.Bytes:
 		return fmt.Errorf("the lake is %s of WAL behind, and --max-lag is %s",
-			bytesText(*s.LagBytes), bytesText(limit.Bytes))
+			humanize.IBytes(uint64(*s.LagBytes)), humanize.IBytes(uint64(limit.Bytes)))
 	}
 	return nil
 }

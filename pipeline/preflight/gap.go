@@ -1,4 +1,4 @@
-package pipeline
+package preflight
 
 import (
 	"context"
@@ -10,32 +10,30 @@ import (
 	"tarn/source"
 )
 
-// errGap marks the gaps that a new slot and a new copy mend, with the same database still behind them.
-var errGap = errors.New("the stream can no longer give every change since the checkpoint")
+// ErrGap marks the gaps that a new slot and a new copy mend, with the same database still behind them.
+var ErrGap = errors.New("the stream can no longer give every change since the checkpoint")
 
 // A standby that restarts takes connections before it is back where it was.
 var errReplaying = errors.New("the standby has yet to replay what the lake has")
 
 const resetAdvice = "run `tarn reset --yes` to copy every table again"
 
-func gap(format string, args ...any) error {
-	return fault.Operator.Errorf("%s, so %w: %s", fmt.Sprintf(format, args...), errGap, resetAdvice)
+// Gap returns an ErrGap with this cause.
+func Gap(format string, args ...any) error {
+	return fault.Operator.Errorf("%s, so %w: %s", fmt.Sprintf(format, args...), ErrGap, resetAdvice)
 }
 
-// findGap proves that the slot can go on exactly where the checkpoint ends. The server itself would start at
-// whatever position the slot has, without a word.
-func (p *Pipeline) findGap(
-	ctx context.Context, replication *source.Replication, slot *source.Slot, checkpoint *manifests.Checkpoint,
+// FindGap proves that the slot can go on exactly where the checkpoint ends. The server itself would start at
+// whatever position the slot has, without a word. No checkpoint may have been written since now was taken.
+func (s Subject) FindGap(
+	ctx context.Context, replication *source.Replication, now source.Identity,
+	slot *source.Slot, checkpoint *manifests.Checkpoint,
 ) error {
 	if slot != nil && slot.Invalidated != "" {
-		return gap("the server has invalidated slot %s (%s)", slot.Name, slot.WhyInvalid())
+		return Gap("the server has invalidated slot %s (%s)", slot.Name, slot.WhyInvalid())
 	}
 	if checkpoint == nil || checkpoint.LSN == 0 {
 		return nil
-	}
-	now, err := replication.Identify(ctx)
-	if err != nil {
-		return err
 	}
 	if now.SystemID != checkpoint.SystemID || now.Database != checkpoint.Database {
 		return fault.Operator.Errorf("the lake mirrors database %s of cluster %s, but the source is %s of cluster %s: "+
@@ -52,21 +50,21 @@ func (p *Pipeline) findGap(
 		}
 		// A fork exactly at the checkpoint shares all that lies before it.
 		if fork < checkpoint.LSN {
-			return gap("the lake is ahead of the source's history: it stands at %s on timeline %d, which the source's "+
+			return Gap("the lake is ahead of the source's history: it stands at %s on timeline %d, which the source's "+
 				"timeline %d does not pass through (after a promotion or a restore)",
 				checkpoint.LSN, checkpoint.Timeline, now.Timeline)
 		}
 	}
 	switch {
 	case now.End < checkpoint.LSN:
-		return gap("the lake is ahead of the source, whose log ends at %s, before the checkpoint at %s "+
+		return Gap("the lake is ahead of the source, whose log ends at %s, before the checkpoint at %s "+
 			"(it was restored from a backup)", now.End, checkpoint.LSN)
 	case slot == nil:
-		return gap("slot %s is gone", p.config.Slot)
+		return Gap("slot %s is gone", s.Slot)
 	case slot.Confirmed > checkpoint.LSN: // tarn acknowledges a checkpoint's very position, and never more
-		return gap("slot %s is at %s, past the checkpoint at %s (it was made anew, advanced or read by another "+
+		return Gap("slot %s is at %s, past the checkpoint at %s (it was made anew, advanced or read by another "+
 			"program, or else %s is lost: restore it)", slot.Name, slot.Confirmed, checkpoint.LSN,
-			p.lake.Checkpoints(p.config.Slot).URL(checkpoint.Sequence+1))
+			s.Lake.Checkpoints(s.Slot).URL(checkpoint.Sequence+1))
 	}
 	return nil
 }

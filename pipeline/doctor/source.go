@@ -1,4 +1,4 @@
-package pipeline
+package doctor
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"tarn/manifests"
+	"tarn/pipeline/preflight"
 	"tarn/source"
 )
 
@@ -20,11 +21,11 @@ func (d *doctor) examineSource(ctx context.Context) {
 		checkpoint := d.checkpoint
 		if checkpoint == nil && !slices.Contains(d.diagnosis.Passed, "lake") {
 			// With this, preflight has no question for the lake.
-			checkpoint = &manifests.Checkpoint{Publication: d.publicationName(nil), OwnPublication: true}
+			checkpoint = &manifests.Checkpoint{Publication: d.PublicationName(nil), OwnPublication: true}
 		}
 		var errLoad, err error
 		d.load, errLoad = d.conn.Load(ctx)
-		d.found, err = d.preflight(ctx, d.conn, checkpoint)
+		d.found, err = d.Inspect(ctx, d.conn, checkpoint, &d.Selection)
 		return errors.Join(errLoad, err)
 	})
 	if d.found == nil {
@@ -42,14 +43,14 @@ func (d *doctor) examineSource(ctx context.Context) {
 }
 
 func (d *doctor) serverProblems() []source.Problem {
-	return d.found.server.Problems(source.Needs{Publication: d.found.catalog.Publication.OID == 0})
+	return d.found.Server.Problems(source.Needs{Publication: d.found.Catalog.Publication.OID == 0})
 }
 
 func (d *doctor) slotProblems() []source.Problem {
-	if d.found.slot == nil {
+	if d.found.Slot == nil {
 		return nil
 	}
-	return d.found.slot.Problems(d.found.server.Database)
+	return d.found.Slot.Problems(d.found.Server.Database)
 }
 
 // without returns the problems that are not among known.
@@ -60,20 +61,20 @@ func without(problems []source.Problem, known ...[]source.Problem) []source.Prob
 
 func (d *doctor) checkServer(context.Context) error {
 	d.report(SeverityError, d.serverProblems()...)
-	d.report(SeverityWarning, d.found.server.Cautions()...)
+	d.report(SeverityWarning, d.found.Server.Cautions()...)
 	return nil
 }
 
 // checkCapacity counts the stream's slot and sender, and one more of each for the snapshot of a later copy.
 func (d *doctor) checkCapacity(context.Context) error {
 	var stream source.Needs
-	if d.found.slot == nil {
+	if d.found.Slot == nil {
 		stream.Slots++
 	}
-	if d.found.slot == nil || d.found.slot.ActivePID == 0 {
+	if d.found.Slot == nil || d.found.Slot.ActivePID == 0 {
 		stream.Senders++
 	}
-	server := d.found.server
+	server := d.found.Server
 	other := server.Problems(source.Needs{})
 	severity := SeverityWarning
 	if len(without(server.Problems(stream), other)) > 0 {
@@ -92,23 +93,23 @@ func (d *doctor) checkSlot(ctx context.Context) error {
 		d.report(SeverityError, problems...)
 		return nil
 	}
-	replication, err := d.config.Source.Replicate(ctx, d.config.DecodingWorkMem)
+	replication, err := d.Source.Replicate(ctx, d.DecodingWorkMem)
 	if err != nil {
 		return fmt.Errorf("cannot open a replication connection: %w", err)
 	}
 	defer replication.Close()
-	if d.identity, err = replication.Identify(ctx); err != nil {
-		return err
-	}
 	// A leader may have moved the slot since the checkpoint was read, so only a later one can prove a gap.
 	checkpoint := d.checkpoint
 	if checkpoint != nil {
-		if checkpoint, err = d.lake.Checkpoints(d.config.Slot).Latest(ctx); err != nil {
+		if checkpoint, err = d.Lake.Checkpoints(d.Slot).Latest(ctx); err != nil {
 			return err
 		}
 	}
-	err = d.findGap(ctx, replication, d.found.slot, checkpoint)
-	if errors.Is(err, errGap) && d.config.RecopyOnSlotLoss {
+	if d.identity, err = replication.Identify(ctx); err != nil {
+		return err
+	}
+	err = d.FindGap(ctx, replication, d.identity, d.found.Slot, checkpoint)
+	if errors.Is(err, preflight.ErrGap) && d.RecopyOnSlotLoss {
 		d.report(SeverityWarning, source.Problem{Cause: err.Error(), Fix: "sync does that itself, as --on-slot-loss allows"})
 		return nil
 	}
@@ -116,31 +117,32 @@ func (d *doctor) checkSlot(ctx context.Context) error {
 }
 
 func (d *doctor) checkTables(ctx context.Context) error {
-	d.report(SeverityError, d.tableProblems(d.found)...)
-	for _, skipped := range d.found.inventory.Skipped {
+	d.report(SeverityError, d.TableProblems(d.found)...)
+	for _, skipped := range d.found.Inventory.Skipped {
 		d.report(SeverityInfo, source.Problem{Cause: fmt.Sprintf("%s is skipped: %s", skipped.Name, skipped.Reason)})
 	}
 	if d.checkpoint != nil || !slices.Contains(d.diagnosis.Passed, "lake") {
 		return nil
 	}
-	taken, err := neighbours{d.lake, d.identity, d.conn.Slot}.takenTables(ctx, d.found.inventory)
+	neighbours := preflight.Neighbours{Lake: d.Lake, Identity: d.identity, Slot: d.conn.Slot}
+	taken, err := neighbours.TakenTables(ctx, d.found.Inventory)
 	d.report(SeverityError, taken...)
 	return err
 }
 
 func (d *doctor) checkPublication(context.Context) error {
-	problems := without(d.found.problems, d.serverProblems(), d.slotProblems())
+	problems := without(d.found.Problems, d.serverProblems(), d.slotProblems())
 	d.report(SeverityError, problems...)
 	// The statement may rest only on identities that the same script sets, and must not stand in for lost filters.
-	if len(problems) == 0 && !d.config.SetReplicaIdentity {
-		if sql := d.found.catalog.OwnersPublication(d.found.inventory.Tables); sql != "" {
+	if len(problems) == 0 && !d.SetReplicaIdentity {
+		if sql := d.found.Catalog.OwnersPublication(d.found.Inventory.Tables); sql != "" {
 			d.report(SeverityError, source.Problem{
-				Cause: "only the tables' owner can create publication " + d.found.catalog.Publication.Name,
+				Cause: "only the tables' owner can create publication " + d.found.Catalog.Publication.Name,
 				Fix:   "have the owner run the script that `tarn doctor --sql` prints", SQL: sql,
 			})
 		}
 	}
-	for _, leftover := range d.found.leftovers {
+	for _, leftover := range d.found.Leftovers {
 		if leftover.SQL != "" { // the rest are slots, which have a check of their own
 			d.report(SeverityWarning, leftover)
 		}
@@ -151,8 +153,8 @@ func (d *doctor) checkPublication(context.Context) error {
 // checkIdleSlots covers the whole cluster, since any slot can fill its disk or hold back its vacuum.
 func (d *doctor) checkIdleSlots(context.Context) error {
 	const muchWAL = 1 << 30 // the default of max_wal_size
-	for _, slot := range d.found.slots {
-		if slot.ActivePID != 0 || slot.Temporary || slot.Failover && d.found.server.Standby { // the last is the primary's
+	for _, slot := range d.found.Slots {
+		if slot.ActivePID != 0 || slot.Temporary || slot.Failover && d.found.Server.Standby { // the last is the primary's
 			continue
 		}
 		sql := fmt.Sprintf("SELECT pg_drop_replication_slot('%s')", slot.Name)
@@ -161,7 +163,7 @@ func (d *doctor) checkIdleSlots(context.Context) error {
 				slot.Name, cmp.Or(slot.Plugin, "physical"), bytesText(slot.Retained), humanize.Comma(slot.CatalogXminAge)),
 			Fix: "start its reader or, if it is abandoned, run " + sql, SQL: sql,
 		}
-		switch own := slot.Name == d.config.Slot; {
+		switch own := slot.Name == d.Slot; {
 		case own && (slot.Invalidated != "" || d.slotProblems() != nil):
 			continue
 		case own:
@@ -180,12 +182,12 @@ func (d *doctor) checkIdleSlots(context.Context) error {
 
 func (d *doctor) checkSpill(ctx context.Context) error {
 	fix := func(slot string) string {
-		if slot == d.config.Slot {
+		if slot == d.Slot {
 			return "raise --decoding-work-mem"
 		}
 		return "raise logical_decoding_work_mem for that slot's reader, or turn on its streaming"
 	}
-	for _, slot := range d.found.slots {
+	for _, slot := range d.found.Slots {
 		if slot.SpillBytes > 0 {
 			d.report(SeverityWarning, source.Problem{Fix: fix(slot.Name), Cause: fmt.Sprintf(
 				"slot %s has spilled %s to the server's disk since its counters were reset",
@@ -193,7 +195,7 @@ func (d *doctor) checkSpill(ctx context.Context) error {
 		}
 	}
 	if !d.load.ListsSpill {
-		problem := source.Problem{Cause: fmt.Sprintf("role %s may not list the files in pg_replslot", d.found.server.Role)}
+		problem := source.Problem{Cause: fmt.Sprintf("role %s may not list the files in pg_replslot", d.found.Server.Role)}
 		if problem.Fix = "run tarn doctor as a superuser to see them"; d.conn.Major >= 15 {
 			problem = d.grantMonitor(problem.Cause)
 		}
@@ -209,16 +211,16 @@ func (d *doctor) checkSpill(ctx context.Context) error {
 }
 
 func (d *doctor) grantMonitor(cause string) source.Problem {
-	sql := "GRANT pg_monitor TO " + source.Quote(d.found.server.Role)
+	sql := "GRANT pg_monitor TO " + source.Quote(d.found.Server.Role)
 	return source.Problem{Cause: cause, Fix: "to have that checked, run " + sql, SQL: sql}
 }
 
 // checkDecodingMemory takes shared_buffers as a sign of the server's memory, which SQL cannot ask for.
 func (d *doctor) checkDecodingMemory(context.Context) error {
 	const littleMemory = 1 << 30
-	decoders, total := 1, cmp.Or(d.config.DecodingWorkMem, d.load.DecodingWorkMem)
-	for _, slot := range d.found.slots {
-		if slot.Plugin != "" && slot.Name != d.config.Slot && slot.Invalidated == "" {
+	decoders, total := 1, cmp.Or(d.DecodingWorkMem, d.load.DecodingWorkMem)
+	for _, slot := range d.found.Slots {
+		if slot.Plugin != "" && slot.Name != d.Slot && slot.Invalidated == "" {
 			decoders, total = decoders+1, total+d.load.DecodingWorkMem
 		}
 	}
@@ -236,7 +238,7 @@ func (d *doctor) checkDecodingMemory(context.Context) error {
 func (d *doctor) checkTransactions(ctx context.Context) error {
 	if !d.load.SeesOthers {
 		d.report(SeverityInfo, d.grantMonitor(
-			fmt.Sprintf("role %s may not see how old the transactions of other roles are", d.found.server.Role)))
+			fmt.Sprintf("role %s may not see how old the transactions of other roles are", d.found.Server.Role)))
 	}
 	writers, err := d.conn.Writers(ctx)
 	for _, writer := range writers {

@@ -1,4 +1,4 @@
-package pipeline
+package share
 
 import (
 	"context"
@@ -6,19 +6,26 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"tarn/manifests"
+	"tarn/sink"
 	"tarn/snapshot"
 	"tarn/source"
 	"tarn/store"
+	"tarn/wal"
 )
+
+// adoptions is how many deliveries are read at a time.
+const adoptions = 16
 
 type taskState int
 
@@ -28,14 +35,19 @@ const (
 	taken                       // delivered, or read by the coordinator
 )
 
-// coordinator has workers do one snapshot's reads. It belongs to one goroutine.
-type coordinator struct {
-	*session
-	sharing manifests.Sharing
-	shared  *sharedCopy
-	snap    *snapshot.Snapshot
+// Coordinator has workers do one snapshot's reads. It belongs to one goroutine.
+type Coordinator struct {
+	Sharing     manifests.Sharing
+	Board       Board
+	Store       store.Store
+	Log         *slog.Logger
+	FileSize    int64
+	Offset      wal.LSN // from a position of the source to the lake's
+	Connections int     // for the tasks that it reads itself
+	// Deserted is set while the workers are overdue, so that a further plan does not wait for them all over again.
+	Deserted *atomic.Bool
 
-	board  board
+	snap   *snapshot.Snapshot
 	id     string
 	plan   plan
 	parts  []*sharedPart
@@ -47,19 +59,27 @@ type coordinator struct {
 	ownEnded    chan *sharedPart
 }
 
-// sharedPart is the progress of one partRead. It fails by having its context cancelled.
+// Read is the copy of one table or partition. Record keeps each piece that a worker has delivered.
+type Read struct {
+	Table  source.Name
+	Target sink.Target
+	Job    *snapshot.Job
+	Record func(context.Context, Piece) error
+}
+
+// sharedPart is the progress of one Read. It fails by having its context cancelled.
 type sharedPart struct {
-	read              *partRead
+	read              Read
 	ctx               context.Context
 	cancel            context.CancelCauseFunc
 	missing, ownReads int // tasks
 	finished          bool
 }
 
-// coordinate takes the place of Snapshot.Read. It reports false, with no read finished, if the plan is too large.
-func (c *coordinator) coordinate(ctx context.Context, snap *snapshot.Snapshot, reads []*partRead) bool {
+// Coordinate takes the place of Snapshot.Read. It reports false, with no read finished, if the plan is too large.
+func (c *Coordinator) Coordinate(session context.Context, snap *snapshot.Snapshot, reads []Read) bool {
 	c.snap = snap
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(session)
 	defer cancel(nil)
 	loan, err := c.snap.Lend(ctx)
 	if err != nil {
@@ -69,33 +89,42 @@ func (c *coordinator) coordinate(ctx context.Context, snap *snapshot.Snapshot, r
 	encoded := c.divide(ctx, loan, reads)
 	if len(encoded) > maxPlanBytes {
 		stopWatching()
-		c.log.Warn("too many tables for one plan, so this process copies them alone", "plan_bytes", len(encoded))
+		c.Log.Warn("too many tables for one plan, so this process copies them alone", "plan_bytes", len(encoded))
 		return false
 	}
 	// Parts that have failed already are withdrawn first, so that no worker thinks this plan the last.
 	if c.settle(ctx) {
-		if err := store.PutBytes(ctx, c.store, c.board.plan(c.id), encoded); err != nil {
+		if err := store.PutBytes(ctx, c.Store, c.Board.plan(c.id), encoded); err != nil {
 			cancel(err)
 		}
-		c.log.Info("waiting for workers", "share", c.sharing.Name, "tasks", len(c.plan.Tasks))
+		c.Log.Info("waiting for workers", "share", c.Sharing.Name, "tasks", len(c.plan.Tasks))
 		c.supervise(ctx, cancel)
 	}
 	stopWatching()
 	// Workers find out from the source too that the plan is over, and the next leader removes what is left.
-	_ = c.store.Delete(c.ctx, c.board.plan(c.id))
+	_ = c.Store.Delete(session, c.Board.plan(c.id))
 	if err := c.snap.Recall(ctx); err != nil {
-		c.log.Warn("cannot make sure that no worker still holds the snapshot", "error", err)
+		c.Log.Warn("cannot make sure that no worker still holds the snapshot", "error", err)
 	}
 	return true
 }
 
+// Jobs returns the job of each read.
+func Jobs(reads []Read) []*snapshot.Job {
+	jobs := make([]*snapshot.Job, len(reads))
+	for i, read := range reads {
+		jobs[i] = read.Job
+	}
+	return jobs
+}
+
 // divide makes the plan.
-func (c *coordinator) divide(ctx context.Context, loan snapshot.Loan, reads []*partRead) (encoded []byte) {
+func (c *Coordinator) divide(ctx context.Context, loan snapshot.Loan, reads []Read) (encoded []byte) {
 	c.plan = plan{
-		Format: planFormat, Share: c.sharing.Name, Snapshot: loan, FileSize: c.config.TargetFileSize, Offset: c.offset,
+		Format: planFormat, Share: c.Sharing.Name, Snapshot: loan, FileSize: c.FileSize, Offset: c.Offset,
 	}
 	tables := map[source.Name]int{}
-	for i, division := range c.snap.Divide(ctx, jobsOf(reads)) {
+	for i, division := range c.snap.Divide(ctx, Jobs(reads)) {
 		part := &sharedPart{read: reads[i], missing: len(division.Tasks)}
 		part.ctx, part.cancel = context.WithCancelCause(ctx) //nolint:fatcontext // each part has its own
 		if division.Err != nil {
@@ -110,12 +139,12 @@ func (c *coordinator) divide(ctx context.Context, loan snapshot.Loan, reads []*p
 }
 
 // supervise returns when every part has finished.
-func (c *coordinator) supervise(ctx context.Context, giveUp context.CancelCauseFunc) {
+func (c *Coordinator) supervise(ctx context.Context, giveUp context.CancelCauseFunc) {
 	// Each look lists all deliveries, a thousand to a request.
 	ticker := time.NewTicker(250*time.Millisecond + time.Duration(len(c.plan.Tasks))*time.Millisecond/2)
 	defer ticker.Stop()
 	c.ownEnded = make(chan *sharedPart)
-	if !c.shared.deserted.Load() {
+	if !c.Deserted.Load() {
 		c.deliveredAt = time.Now()
 	}
 	for ended := ctx.Done(); c.settle(ctx); {
@@ -136,12 +165,12 @@ func (c *coordinator) supervise(ctx context.Context, giveUp context.CancelCauseF
 }
 
 // settle finishes the parts that are whole or have failed, and reports whether any other is left.
-func (c *coordinator) settle(ctx context.Context) (more bool) {
+func (c *Coordinator) settle(ctx context.Context) (more bool) {
 	for i, part := range c.parts {
 		if part.finished {
 			continue
 		}
-		if part.read.job.Cancel.Err() != nil {
+		if part.read.Job.Cancel.Err() != nil {
 			part.cancel(context.Canceled)
 		}
 		err := context.Cause(part.ctx)
@@ -151,19 +180,19 @@ func (c *coordinator) settle(ctx context.Context) (more bool) {
 		}
 		if err != nil && ctx.Err() == nil {
 			// Without it workers only do needless work, or leave early.
-			_ = store.PutBytes(ctx, c.store, c.board.withdrawal(c.id, i), nil)
+			_ = store.PutBytes(ctx, c.Store, c.Board.withdrawal(c.id, i), nil)
 		}
 		part.finished = true
 		part.cancel(nil)
-		part.read.job.Finish(err)
+		part.read.Job.Finish(err)
 	}
 	return more
 }
 
 // collect adopts the pieces that have been delivered since the last call.
-func (c *coordinator) collect(ctx context.Context) error {
+func (c *Coordinator) collect(ctx context.Context) error {
 	numbers, objects := []int{}, []store.Object{}
-	for object, err := range c.store.List(ctx, c.board.deliveries(c.id)) {
+	for object, err := range c.Store.List(ctx, c.Board.deliveries(c.id)) {
 		if err != nil {
 			return err
 		}
@@ -172,7 +201,7 @@ func (c *coordinator) collect(ctx context.Context) error {
 		}
 	}
 	var group errgroup.Group
-	group.SetLimit(storeRequests)
+	group.SetLimit(adoptions)
 	for i, n := range numbers {
 		group.Go(func() (err error) {
 			c.states[n], err = c.adopt(c.plan.Tasks[n], objects[i])
@@ -187,57 +216,57 @@ func (c *coordinator) collect(ctx context.Context) error {
 		if c.states[n] == taken {
 			c.parts[c.plan.Tasks[n].Part].missing--
 			c.deliveredAt, c.takingOver = time.Now(), false
-			c.shared.deserted.Store(false)
+			c.Deserted.Store(false)
 		}
 	}
 	return nil
 }
 
-// taskOf is the inverse of board.delivery.
+// taskOf is the inverse of Board.delivery.
 func taskOf(key string) (int, bool) {
 	n, err := strconv.Atoi(strings.TrimSuffix(path.Base(key), ".json"))
 	return n, err == nil && n >= 0 && path.Base(key) == strconv.Itoa(n)+".json"
 }
 
 // partOf returns the part of a task, unless that has ended.
-func (c *coordinator) partOf(task int) *sharedPart {
+func (c *Coordinator) partOf(task int) *sharedPart {
 	if part := c.parts[c.plan.Tasks[task].Part]; part.ctx.Err() == nil {
 		return part
 	}
 	return nil
 }
 
-func (c *coordinator) adopt(task planTask, object store.Object) (taskState, error) {
+func (c *Coordinator) adopt(task planTask, object store.Object) (taskState, error) {
 	part, name := c.parts[task.Part], c.plan.table(task).Name.String()
 	var encoded []byte
 	var err error
 	if object.Size <= maxPlanBytes {
-		if encoded, err = c.store.Get(part.ctx, object.Key); err != nil {
+		if encoded, err = c.Store.Get(part.ctx, object.Key); err != nil {
 			return offered, err
 		}
 	}
 	d, err := c.plan.decodeDelivery(task, encoded)
 	if err != nil {
-		c.log.Warn("a delivery is damaged, so this process reads its blocks", "table", name, "error", err)
+		c.Log.Warn("a delivery is damaged, so this process reads its blocks", "table", name, "error", err)
 		return handedBack, nil
 	} else if d.HandedBack != "" {
-		c.log.Info("a task was handed back", "table", name, "cause", d.HandedBack)
+		c.Log.Info("a task was handed back", "table", name, "cause", d.HandedBack)
 		return handedBack, nil
 	}
-	progress := part.read.job.Progress
+	progress := part.read.Job.Progress
 	progress.Blocks.Add(int64(task.To - task.From))
 	for _, file := range d.Files {
 		progress.Rows.Add(file.Rows)
 	}
-	return taken, part.read.record(part.ctx, d.piece)
+	return taken, part.read.Record(part.ctx, d.Piece)
 }
 
 // takeOver starts on the tasks that were handed back, and on any other while the workers are overdue. It goes from
 // the last task and takes no more than it can read at once, so that a worker that turns up finds the rest.
-func (c *coordinator) takeOver(ctx context.Context) error {
-	overdue := time.Since(c.deliveredAt) > c.sharing.Timeout
+func (c *Coordinator) takeOver(ctx context.Context) error {
+	overdue := time.Since(c.deliveredAt) > c.Sharing.Timeout
 	for n, state := range slices.Backward(c.states) {
-		if c.ownReads == c.config.CopyWorkers {
+		if c.ownReads == c.Connections {
 			break
 		}
 		if state == taken || state == offered && !overdue || c.partOf(n) == nil {
@@ -246,7 +275,7 @@ func (c *coordinator) takeOver(ctx context.Context) error {
 		if state == offered {
 			c.announceTakeover()
 			claim, _ := json.Marshal(delivery{HandedBack: "the workers are overdue"}) // plain data cannot fail
-			if err := c.store.Create(ctx, c.board.delivery(c.id, n), claim); errors.Is(err, fs.ErrExist) {
+			if err := c.Store.Create(ctx, c.Board.delivery(c.id, n), claim); errors.Is(err, fs.ErrExist) {
 				return nil // a worker is back
 			} else if err != nil {
 				return fmt.Errorf("take over a task: %w", err)
@@ -257,20 +286,20 @@ func (c *coordinator) takeOver(ctx context.Context) error {
 	return nil
 }
 
-func (c *coordinator) announceTakeover() {
-	if c.shared.deserted.Store(true); !c.takingOver {
+func (c *Coordinator) announceTakeover() {
+	if c.Deserted.Store(true); !c.takingOver {
 		c.takingOver = true
-		c.log.Warn("no worker has delivered within --share-timeout, so this process reads what is missing",
-			"share", c.sharing.Name, "timeout", c.sharing.Timeout)
+		c.Log.Warn("no worker has delivered within --share-timeout, so this process reads what is missing",
+			"share", c.Sharing.Name, "timeout", c.Sharing.Timeout)
 	}
 }
 
-func (c *coordinator) readItself(n int) {
+func (c *Coordinator) readItself(n int) {
 	task := c.plan.Tasks[n]
 	part := c.parts[task.Part]
 	c.states[n], c.ownReads, part.ownReads = taken, c.ownReads+1, part.ownReads+1
 	go func() { // supervise waits for it
-		if err := c.snap.ReadTask(part.ctx, &part.read.job, task.Task); err != nil {
+		if err := c.snap.ReadTask(part.ctx, part.read.Job, task.Task); err != nil {
 			part.cancel(err)
 		}
 		c.ownEnded <- part

@@ -1,4 +1,4 @@
-package pipeline
+package share
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -19,7 +18,7 @@ import (
 
 // shift is one try of a worker at its tasks in one plan.
 type shift struct {
-	*worker
+	*Worker
 	id    string
 	plan  *plan
 	state *standing
@@ -30,15 +29,13 @@ type shift struct {
 }
 
 // takeShift returns nil if each of the worker's tasks now has a delivery, or was withdrawn.
-func (w *worker) takeShift(ctx context.Context, id string, plan *plan, state *standing) (err error) {
-	s := &shift{worker: w, id: id, plan: plan, state: state}
-	if s.snap, err = w.reader.Borrow(ctx, plan.Snapshot); err != nil {
+func (w *Worker) takeShift(ctx context.Context, id string, plan *plan, state *standing) (err error) {
+	s := &shift{Worker: w, id: id, plan: plan, state: state}
+	if s.snap, err = w.Reader.Borrow(ctx, plan.Snapshot); err != nil {
 		return err
 	}
 	defer s.snap.Close()
-	s.sink, err = sink.New(w.store, sink.Options{
-		CacheDir: filepath.Join(w.cacheDir(), "worker"), TargetFileSize: plan.FileSize, Memory: usable(w.config.Memory) / 4,
-	})
+	s.sink, err = sink.New(w.Store, sink.Options{CacheDir: w.CacheDir, TargetFileSize: plan.FileSize, Memory: w.Memory})
 	if err != nil {
 		return err
 	}
@@ -46,12 +43,12 @@ func (w *worker) takeShift(ctx context.Context, id string, plan *plan, state *st
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer s.snap.Watch(ctx, cancel)()
-	w.log.Info("copying", "snapshot", plan.Snapshot.LSN, "tasks_of_all_workers", len(plan.Tasks))
+	w.Log.Info("copying", "snapshot", plan.Snapshot.LSN, "tasks_of_all_workers", len(plan.Tasks))
 
 	var group errgroup.Group
-	group.SetLimit(2 * w.config.CopyWorkers) // a task uploads after it has given its connection back
+	group.SetLimit(2 * w.Connections) // a task uploads after it has given its connection back
 	// Written so that no count can overflow it.
-	for n := w.index; n < len(plan.Tasks) && ctx.Err() == nil; n += min(w.count, len(plan.Tasks)) {
+	for n := w.Index; n < len(plan.Tasks) && ctx.Err() == nil; n += min(w.Count, len(plan.Tasks)) {
 		group.Go(func() error {
 			if err := s.attempt(ctx, n); errors.Is(err, snapshot.ErrGone) {
 				cancel(err)
@@ -83,15 +80,15 @@ func (s *shift) attempt(ctx context.Context, n int) error {
 	if _, failed := s.failed.Load(task.Part); failed {
 		return nil
 	}
-	if _, err := s.store.Size(ctx, s.board.delivery(s.id, n)); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := s.Store.Size(ctx, s.Board.delivery(s.id, n)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	switch posted, err := s.readNotices(ctx); {
 	case err != nil:
 		return err
-	case !slices.Contains(posted.keys, s.board.plan(s.id)):
+	case !slices.Contains(posted.keys, s.Board.plan(s.id)):
 		return snapshot.ErrGone
-	case slices.Contains(posted.keys, s.board.withdrawal(s.id, task.Part)):
+	case slices.Contains(posted.keys, s.Board.withdrawal(s.id, task.Part)):
 		return nil
 	}
 	table, target := s.plan.table(task), s.plan.target(task)
@@ -100,10 +97,9 @@ func (s *shift) attempt(ctx context.Context, n int) error {
 		Offset: s.plan.Offset,
 	}
 	job.Open = func(ctx context.Context) snapshot.Output {
-		return &pieceWriter{
-			ctx: ctx, snapshot: s.snap.LSN, writer: s.sink.NewWriter(ctx, target),
-			record: func(ctx context.Context, done piece) error { return s.deliver(ctx, n, delivery{piece: done}) },
-		}
+		return NewOutput(ctx, s.sink.NewWriter(ctx, target), s.snap.LSN, func(ctx context.Context, done Piece) error {
+			return s.deliver(ctx, n, delivery{Piece: done})
+		})
 	}
 	err := s.snap.ReadTask(ctx, job, task.Task)
 	if errors.Is(err, snapshot.ErrChanged) {
@@ -116,9 +112,9 @@ func (s *shift) attempt(ctx context.Context, n int) error {
 
 // deliver leaves the files of a delivery that came second to the table's collection, since nothing refers to them.
 func (s *shift) deliver(ctx context.Context, n int, d delivery) error {
-	log := s.log.With("table", s.plan.table(s.plan.Tasks[n]).Name.String(), "task", n)
+	log := s.Log.With("table", s.plan.table(s.plan.Tasks[n]).Name.String(), "task", n)
 	encoded, _ := json.Marshal(d) // plain data cannot fail
-	switch err := s.store.Create(ctx, s.board.delivery(s.id, n), encoded); {
+	switch err := s.Store.Create(ctx, s.Board.delivery(s.id, n), encoded); {
 	case errors.Is(err, fs.ErrExist):
 		log.Info("another process has done the task first")
 	case err != nil:

@@ -1,4 +1,4 @@
-package pipeline
+package share
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path"
 	"slices"
 	"strings"
@@ -13,49 +14,37 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/pause"
+	"tarn/manifests"
 	"tarn/snapshot"
 	"tarn/store"
 )
 
-// Work reads for the shared copy that Config.Share names: of its tasks, those whose number leaves index when divided by
-// count. It returns when they are delivered, or the copy is over. It may start before the coordinator, and may be
-// killed, run again or run twice at once.
-func (p *Pipeline) Work(ctx context.Context, index, count int) error {
-	if _, err := p.config.sharing(); err != nil {
-		return err
-	} else if p.config.Share == "" {
-		return fault.Usage.Errorf("no shared copy: pass --share with the name that the coordinator is given")
-	} else if index < 0 || index >= count {
-		return fault.Usage.Errorf("--index must be from 0 to one less than --count, the number of workers")
-	}
-	conn, err := p.config.Source.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	charset, err := conn.Charset(ctx)
-	if conn.Close(); err != nil {
-		return err
-	}
-	w := &worker{
-		Pipeline: p, index: index, count: count, board: p.board(p.config.Share), reader: p.newReader(charset),
-		plans: map[string]*standing{},
-	}
-	w.log.Info("waiting for a plan", "share", p.config.Share, "index", index, "count", count)
-	if err := w.run(ctx); err != nil {
-		return err
-	}
-	w.log.Info("nothing is left for this worker", "tasks", w.tasks.Load(), "rows", w.rows.Load())
-	return nil
-}
-
-type worker struct {
-	*Pipeline
-	index, count int
-	board        board
-	reader       *snapshot.Reader
+// Worker reads the tasks of a shared copy whose number leaves Index when divided by Count.
+type Worker struct {
+	Index, Count int
+	Sharing      manifests.Sharing
+	Board        Board
+	Store        store.Store
+	Log          *slog.Logger
+	Reader       *snapshot.Reader
+	Connections  int // that Reader has
+	CacheDir     string
+	Memory       int64 // for the files that it writes
 
 	plans       map[string]*standing // by id
 	tasks, rows atomic.Int64         // delivered
+}
+
+// Work returns when its tasks are delivered, or the copy is over.
+func (w *Worker) Work(ctx context.Context) error {
+	w.plans = map[string]*standing{}
+	w.Log.Info("waiting for a plan", "share", w.Sharing.Name, "index", w.Index, "count", w.Count)
+	if err := w.run(ctx); err != nil {
+		return err
+	}
+	w.Log.Info("nothing is left for this worker", "tasks", w.tasks.Load(), "rows", w.rows.Load())
+	return nil
 }
 
 // standing is where a worker stands with one plan.
@@ -73,12 +62,12 @@ type notices struct {
 	keys     []string
 }
 
-func (w *worker) readNotices(ctx context.Context) (n notices, err error) {
-	for object, err := range w.store.List(ctx, w.board.notices()) {
+func (w *Worker) readNotices(ctx context.Context) (n notices, err error) {
+	for object, err := range w.Store.List(ctx, w.Board.notices()) {
 		if err != nil {
 			return n, err
 		}
-		n.keys, n.finished = append(n.keys, object.Key), n.finished || object.Key == w.board.finished()
+		n.keys, n.finished = append(n.keys, object.Key), n.finished || object.Key == w.Board.Finished()
 		if path.Ext(object.Key) == ".json" {
 			n.plans = append(n.plans, object)
 		}
@@ -90,7 +79,7 @@ func (w *worker) readNotices(ctx context.Context) (n notices, err error) {
 func idOfPlan(object store.Object) string { return strings.TrimSuffix(path.Base(object.Key), ".json") }
 
 // run makes passes until one finds nothing left, or none has achieved anything for the timeout.
-func (w *worker) run(ctx context.Context) error {
+func (w *Worker) run(ctx context.Context) error {
 	progress := func() int64 { return w.tasks.Load() + int64(len(w.plans)) }
 	for idle, since := 1, time.Now(); ; idle++ {
 		before := progress()
@@ -105,22 +94,22 @@ func (w *worker) run(ctx context.Context) error {
 			return errors.New("stopped before its share was copied; what it has delivered is kept")
 		case err != nil && fault.ClassOf(err) != fault.Transient:
 			return err
-		case time.Since(since) > w.config.ShareTimeout:
+		case time.Since(since) > w.Sharing.Timeout:
 			return cmp.Or(err, w.overdue())
 		case err != nil:
-			w.log.Info("some tasks will be tried again", "cause", err)
-			pause(ctx, backoff(idle, time.Second, 10*time.Second))
+			w.Log.Info("some tasks will be tried again", "cause", err)
+			pause.For(ctx, pause.Backoff(idle, time.Second, 10*time.Second))
 		default:
-			pause(ctx, backoff(idle, 100*time.Millisecond, time.Second))
+			pause.For(ctx, pause.Backoff(idle, 100*time.Millisecond, time.Second))
 		}
 	}
 }
 
 // overdue is the outcome of a wait in vain, which is no failure for a worker that has done all that it was given.
-func (w *worker) overdue() error {
+func (w *Worker) overdue() error {
 	if len(w.plans) == 0 {
 		return fmt.Errorf("no plan for the shared copy %q came within %v: start `tarn sync --once` or `tarn backfill` "+
-			"with the same --share, --slot and --lake, or raise --share-timeout", w.config.Share, w.config.ShareTimeout)
+			"with the same --share, --slot and --lake, or raise --share-timeout", w.Sharing.Name, w.Sharing.Timeout)
 	}
 	for _, plan := range w.plans {
 		if plan.done {
@@ -129,11 +118,11 @@ func (w *worker) overdue() error {
 	}
 	return fmt.Errorf("the snapshot of the shared copy %q is gone, and no new plan came within %v: start the "+
 		"coordinator again, and see that --source leads to the very server that it reads",
-		w.config.Share, w.config.ShareTimeout)
+		w.Sharing.Name, w.Sharing.Timeout)
 }
 
 // pass works on each plan that is posted, and reports whether no more is to be expected.
-func (w *worker) pass(ctx context.Context) (over bool, err error) {
+func (w *Worker) pass(ctx context.Context) (over bool, err error) {
 	posted, err := w.readNotices(ctx)
 	if err != nil || posted.finished {
 		return err == nil, err
@@ -158,13 +147,13 @@ func (w *worker) pass(ctx context.Context) (over bool, err error) {
 	return over && !worked, err
 }
 
-func (w *worker) workOn(ctx context.Context, object store.Object, state *standing) error {
+func (w *Worker) workOn(ctx context.Context, object store.Object, state *standing) error {
 	plan, err := w.readPlan(ctx, object)
 	if err == nil {
 		err = w.takeShift(ctx, idOfPlan(object), plan, state)
 	}
 	if errors.Is(err, snapshot.ErrGone) {
-		w.log.Info("the coordinator has let go of its snapshot; waiting for another plan")
+		w.Log.Info("the coordinator has let go of its snapshot; waiting for another plan")
 		state.gone = true
 		return nil
 	}
@@ -172,11 +161,11 @@ func (w *worker) workOn(ctx context.Context, object store.Object, state *standin
 	return err
 }
 
-func (w *worker) readPlan(ctx context.Context, object store.Object) (*plan, error) {
+func (w *Worker) readPlan(ctx context.Context, object store.Object) (*plan, error) {
 	var encoded []byte
 	var err error
 	if object.Size <= maxPlanBytes {
-		if encoded, err = w.store.Get(ctx, object.Key); errors.Is(err, fs.ErrNotExist) {
+		if encoded, err = w.Store.Get(ctx, object.Key); errors.Is(err, fs.ErrNotExist) {
 			return nil, snapshot.ErrGone
 		} else if err != nil {
 			return nil, err
@@ -184,7 +173,7 @@ func (w *worker) readPlan(ctx context.Context, object store.Object) (*plan, erro
 	}
 	plan, err := decodePlan(idOfPlan(object), encoded)
 	if err != nil {
-		return nil, fault.Operator.Errorf("cannot use the plan %s: %w", w.store.URL(object.Key), err)
+		return nil, fault.Operator.Errorf("cannot use the plan %s: %w", w.Store.URL(object.Key), err)
 	}
 	return plan, nil
 }

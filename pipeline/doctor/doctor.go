@@ -1,4 +1,5 @@
-package pipeline
+// Package doctor lists all that is wrong or risky in a pipeline's source and lake, each with its fix.
+package doctor
 
 import (
 	"cmp"
@@ -12,6 +13,7 @@ import (
 
 	"tarn/fault"
 	"tarn/manifests"
+	"tarn/pipeline/preflight"
 	"tarn/source"
 	"tarn/store"
 )
@@ -26,7 +28,7 @@ const (
 	SeverityInfo    Severity = "info"
 )
 
-// Finding is one thing that Doctor found.
+// Finding is one thing that is wrong, risky or worth knowing.
 type Finding struct {
 	Severity Severity `json:"severity"`
 	Check    string   `json:"check"`
@@ -37,7 +39,7 @@ type Finding struct {
 	ForOwner bool `json:"for_owner,omitempty"`
 }
 
-// Diagnosis is what Doctor found, worst first.
+// Diagnosis is what Examine found, worst first.
 type Diagnosis struct {
 	Findings []Finding `json:"findings"`
 	// Passed lists the checks that ran and found no error or warning.
@@ -47,9 +49,18 @@ type Diagnosis struct {
 // checkTimeout keeps a lake or a server that does not answer from holding up the other checks.
 const checkTimeout = 20 * time.Second
 
+// Patient is the pipeline to examine. Its settings are those of pipeline.Config.
+type Patient struct {
+	preflight.Subject
+	Source           source.Source
+	Store            store.Store
+	DecodingWorkMem  int64
+	RecopyOnSlotLoss bool
+}
+
 // doctor is one run of the checks.
 type doctor struct {
-	*Pipeline
+	Patient
 	diagnosis  Diagnosis
 	checking   string
 	checkpoint *manifests.Checkpoint
@@ -57,15 +68,15 @@ type doctor struct {
 	longTransaction time.Duration
 
 	conn     *source.Conn
-	found    *findings
+	found    *preflight.Findings
 	load     source.Load
 	identity source.Identity
 }
 
-// Doctor checks the lake and the source, going on past each check that fails. It changes nothing in the source and
+// Examine checks the lake and the source, going on past each check that fails. It changes nothing in the source and
 // leaves nothing in the lake. If a finding is an error, it returns an error of class Operator beside the diagnosis.
-func (p *Pipeline) Doctor(ctx context.Context) (*Diagnosis, error) {
-	return (&doctor{Pipeline: p, longTransaction: time.Minute}).examine(ctx)
+func Examine(ctx context.Context, p Patient) (*Diagnosis, error) {
+	return (&doctor{Patient: p, longTransaction: time.Minute}).examine(ctx)
 }
 
 func (d *doctor) examine(ctx context.Context) (*Diagnosis, error) {
@@ -119,12 +130,12 @@ func anyError(findings []Finding) bool {
 }
 
 func (d *doctor) checkLake(ctx context.Context) (err error) {
-	if d.checkpoint, err = d.lake.Checkpoints(d.config.Slot).Latest(ctx); err != nil {
+	if d.checkpoint, err = d.Lake.Checkpoints(d.Slot).Latest(ctx); err != nil {
 		return err
 	}
-	location := d.store.URL("")
+	location := d.Store.URL("")
 	if strings.HasPrefix(location, "s3://") {
-		return store.Probe(ctx, d.store, manifests.StateFolder(d.config.Slot))
+		return store.Probe(ctx, d.Store, manifests.StateFolder(d.Slot))
 	}
 	return probeFolder(ctx, strings.TrimPrefix(location, "file://"))
 }
@@ -147,11 +158,11 @@ func probeFolder(ctx context.Context, folder string) error {
 }
 
 func (d *doctor) checkConnection(ctx context.Context) error {
-	pooled, err := d.config.Source.Pooled(ctx)
+	pooled, err := d.Source.Pooled(ctx)
 	if err != nil {
 		return err
 	}
-	if d.conn, err = d.config.Source.Connect(ctx); !pooled {
+	if d.conn, err = d.Source.Connect(ctx); !pooled {
 		return err
 	}
 	problem := source.Problem{

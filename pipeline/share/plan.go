@@ -1,4 +1,4 @@
-package pipeline
+package share
 
 import (
 	"bytes"
@@ -56,23 +56,23 @@ type planTask struct {
 
 // delivery is the outcome of a task. It is created only if there is none, so the first counts.
 type delivery struct {
-	piece
+	Piece
 	// HandedBack says why no worker is to do the task. The coordinator then reads it itself.
 	HandedBack string `json:"handed_back,omitempty"`
 }
 
 // add appends a part. Tables maps those that the plan has to their numbers.
-func (p *plan) add(read *partRead, tasks []snapshot.Task, tables map[source.Name]int) {
-	name := read.part.table.name
+func (p *plan) add(read Read, tasks []snapshot.Task, tables map[source.Name]int) {
+	name := read.Table
 	if _, known := tables[name]; !known {
-		common := read.target
+		common := read.Target
 		common.Part, common.Key, tables[name] = 0, nil, len(p.Tables)
-		p.Tables = append(p.Tables, planTable{name, read.job.Columns, common})
+		p.Tables = append(p.Tables, planTable{name, read.Job.Columns, common})
 	}
 	for _, task := range tasks {
 		p.Tasks = append(p.Tasks, planTask{len(p.Parts), task})
 	}
-	p.Parts = append(p.Parts, planPart{tables[name], read.target.Part, read.target.Key, read.job.Heaps})
+	p.Parts = append(p.Parts, planPart{tables[name], read.Target.Part, read.Target.Key, read.Job.Heaps})
 }
 
 func (p *plan) table(task planTask) *planTable { return &p.Tables[p.Parts[task.Part].Table] }

@@ -1,4 +1,4 @@
-package pipeline
+package share
 
 import (
 	"encoding/json"
@@ -51,17 +51,17 @@ func TestAPlanThatDoesNotHoldTogetherIsRefused(t *testing.T) {
 func TestADeliveryMustBeOfItsTask(t *testing.T) {
 	const name = "-0000000000000006-0000000000000006-id.parquet"
 	p := onePartPlan()
-	decode := func(change func(*piece)) error {
-		d := delivery{piece: piece{7, []snapshot.Range{p.Tasks[0].Range}, []manifests.File{{Key: "public/t/data/9" + name}}}}
-		change(&d.piece)
+	decode := func(change func(*Piece)) error {
+		d := delivery{Piece: Piece{7, []snapshot.Range{p.Tasks[0].Range}, []manifests.File{{Key: "public/t/data/9" + name}}}}
+		change(&d.Piece)
 		encoded, err := json.Marshal(d)
 		require.NoError(t, err)
 		_, err = p.decodeDelivery(p.Tasks[0], encoded)
 		return err
 	}
-	require.NoError(t, decode(func(*piece) {}))
-	require.Error(t, decode(func(d *piece) { d.Snapshot++ }))
-	require.Error(t, decode(func(d *piece) { d.Blocks[0].To-- }))
-	require.Error(t, decode(func(d *piece) { d.Files[0].Key = "public/other/data/9" + name }))
-	require.Error(t, decode(func(d *piece) { d.Files[0].Key = "public/t/data/8" + name }))
+	require.NoError(t, decode(func(*Piece) {}))
+	require.Error(t, decode(func(d *Piece) { d.Snapshot++ }))
+	require.Error(t, decode(func(d *Piece) { d.Blocks[0].To-- }))
+	require.Error(t, decode(func(d *Piece) { d.Files[0].Key = "public/other/data/9" + name }))
+	require.Error(t, decode(func(d *Piece) { d.Files[0].Key = "public/t/data/8" + name }))
 }

@@ -1,4 +1,4 @@
-package pipeline
+package monitor
 
 import (
 	"cmp"
@@ -35,7 +35,7 @@ func (v *sourceView) hangUp() {
 // call connects, and has the server flush its log, since an asynchronous commit is not streamed before that.
 func (w *waiter) call(ctx context.Context) (err error) {
 	w.dialedAt = time.Now()
-	if w.conn, err = w.config.Source.Connect(ctx); err != nil {
+	if w.conn, err = w.Source.Connect(ctx); err != nil {
 		return err
 	}
 	present, err := w.conn.Position(ctx)
@@ -44,7 +44,7 @@ func (w *waiter) call(ctx context.Context) (err error) {
 }
 
 func (w *waiter) redial(ctx context.Context) {
-	if w.conn == nil && w.config.Source.Given() && time.Since(w.dialedAt) >= redialInterval {
+	if w.conn == nil && w.Source.Given() && time.Since(w.dialedAt) >= redialInterval {
 		w.withSource(ctx, w.call)
 	}
 }
@@ -65,7 +65,7 @@ func (w *waiter) watch(ctx context.Context) {
 			return nil
 		}
 		w.ringing = urgent
-		return w.conn.Ring(ctx, w.config.Slot, urgent)
+		return w.conn.Ring(ctx, w.Slot, urgent)
 	})
 }
 
@@ -75,7 +75,7 @@ func (w *waiter) withSource(ctx context.Context, ask func(context.Context) error
 	if err := ask(asking); err != nil {
 		if w.hangUp(); ctx.Err() == nil {
 			w.seen = nil
-			w.log.Warn("going on with the lake alone", "error", err)
+			w.Log.Warn("going on with the lake alone", "error", err)
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (w *waiter) problem(ctx context.Context) string {
 			}
 			if w.origin, w.foreign = origin, ""; !same {
 				w.foreign = fmt.Sprintf("the lake's pipeline of slot %s mirrors another database (%s of cluster %s): "+
-					"check --source, --lake and --slot", w.config.Slot, c.Database, c.SystemID)
+					"check --source, --lake and --slot", w.Slot, c.Database, c.SystemID)
 			}
 			return nil
 		})
@@ -99,7 +99,7 @@ func (w *waiter) problem(ctx context.Context) string {
 	if w.seen == nil || c.LSN == 0 {
 		return ""
 	}
-	return cmp.Or(w.foreign, (&Status{Slot: w.config.Slot, LSN: c.LSN, Source: w.seen}).slotProblem())
+	return cmp.Or(w.foreign, (&Status{Slot: w.Slot, LSN: c.LSN, Source: w.seen}).slotProblem())
 }
 
 // announce says once what is being waited for, and again when the sync stops.
@@ -108,9 +108,9 @@ func (w *waiter) announce() {
 	switch {
 	case w.noSync() && w.said != stopped:
 		w.said = stopped
-		w.log.Warn(stopped, "slot", w.config.Slot, "missing", w.missing)
+		w.Log.Warn(stopped, "slot", w.Slot, "missing", w.missing)
 	case w.said == "":
 		w.said = "waiting"
-		w.log.Info(w.said, "lsn", w.target, "missing", w.missing)
+		w.Log.Info(w.said, "lsn", w.target, "missing", w.missing)
 	}
 }

@@ -1,4 +1,4 @@
-package pipeline
+package doctor
 
 import (
 	"fmt"
@@ -9,7 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"tarn/internal/pgtest"
+	"tarn/manifests"
+	"tarn/pipeline/preflight"
 	"tarn/source"
+	"tarn/store"
 )
 
 func TestDoctorNamesLongTransactions(t *testing.T) {
@@ -18,14 +21,18 @@ func TestDoctorNamesLongTransactions(t *testing.T) {
 	db.Exec("BEGIN; SELECT pg_current_xact_id()")
 	defer db.Exec("ROLLBACK PREPARED 'forgotten'")
 	defer db.Exec("ROLLBACK")
-	p, err := New(t.Context(), Config{Source: source.Source{URL: db.URL}, Lake: t.TempDir()})
+	lake, err := store.Open(t.Context(), t.TempDir())
 	require.NoError(t, err)
+	p := Patient{
+		Subject: preflight.Subject{Slot: "tarn", Lake: manifests.NewLake(lake)},
+		Source:  source.Source{URL: db.URL}, Store: lake,
+	}
 
-	young, err := p.Doctor(t.Context())
+	young, err := Examine(t.Context(), p)
 	require.NoError(t, err)
 	assert.Contains(t, young.Passed, "transactions")
 
-	old, err := (&doctor{Pipeline: p, longTransaction: 0}).examine(t.Context())
+	old, err := (&doctor{Patient: p, longTransaction: 0}).examine(t.Context())
 	require.NoError(t, err)
 	found := slices.DeleteFunc(old.Findings, func(f Finding) bool {
 		return f.Check != "transactions" || f.Severity != SeverityWarning
@@ -49,11 +56,11 @@ func TestDoctorAcceptsDecodingOnDemand(t *testing.T) {
 		{"minimal", "minimal", false, []Severity{SeverityError}},
 		{"logical", "logical", false, nil},
 	} {
-		d := doctor{found: &findings{catalog: &source.Catalog{}, server: &source.Server{
+		d := doctor{found: &preflight.Findings{Catalog: &source.Catalog{}, Server: &source.Server{
 			Major: 19, WALLevel: c.level, EffectiveWALLevel: c.effective, Standby: c.standby,
 			HotStandbyFeedback: true, Replicates: true, MayCreate: true, SlotWALLimit: 1024,
 		}}}
-		d.found.catalog.Publication.OID = 1
+		d.found.Catalog.Publication.OID = 1
 		require.NoError(t, d.checkServer(t.Context()))
 		var got []Severity
 		for _, finding := range d.diagnosis.Findings {

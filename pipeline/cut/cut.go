@@ -1,0 +1,69 @@
+// Package cut says what a checkpoint means for the source's tables: the state of each, and the versions that together
+// stand at one LSN.
+package cut
+
+import (
+	"time"
+
+	"tarn/manifests"
+	"tarn/source"
+	"tarn/wal"
+)
+
+// Cut is the tables at one LSN.
+type Cut struct {
+	Tag    string    `json:"tag,omitempty"`
+	LSN    wal.LSN   `json:"lsn"`
+	Time   time.Time `json:"checkpoint_at"`
+	Tables []Table   `json:"tables"`
+}
+
+// Table is one table in the last checkpoint. The locations of the live ones are one cut.
+type Table struct {
+	source.Name
+	State            State   `json:"state"`
+	Reason           string  `json:"reason,omitempty"`
+	LSN              wal.LSN `json:"lsn"`
+	MetadataLocation string  `json:"metadata_location"`
+	SnapshotID       int64   `json:"snapshot_id,omitempty"`
+	// These are set if the table has a change log.
+	ChangelogMetadataLocation string `json:"changelog_metadata_location"`
+	ChangelogSnapshotID       int64  `json:"changelog_snapshot_id,omitempty"`
+
+	CurrentAt time.Time           `json:"current_at,omitzero"` // it has all that was committed before
+	Progress  *manifests.Progress `json:"progress,omitempty"`
+}
+
+// Of returns the cut of a checkpoint.
+func Of(checkpoint *manifests.Checkpoint) *Cut {
+	return &Cut{checkpoint.Tag, checkpoint.LSN, checkpoint.Time, Tables(checkpoint)}
+}
+
+// Tables describes each table of a checkpoint.
+func Tables(checkpoint *manifests.Checkpoint) []Table {
+	tables := make([]Table, len(checkpoint.Tables))
+	for i, e := range checkpoint.Tables {
+		tables[i] = Table{
+			Name: NameOf(e), State: e.State, Reason: e.Reason, LSN: e.LSN, MetadataLocation: e.MetadataLocation,
+			SnapshotID: e.SnapshotID, CurrentAt: CurrentAt(checkpoint, e), Progress: e.Progress,
+			ChangelogMetadataLocation: e.Changelog.MetadataLocation, ChangelogSnapshotID: e.Changelog.SnapshotID,
+		}
+	}
+	return tables
+}
+
+// CurrentAt is the time before which a table has every commit. It is zero if the table has never been live.
+func CurrentAt(checkpoint *manifests.Checkpoint, entry manifests.TableEntry) time.Time {
+	if entry.State == Live {
+		return checkpoint.CurrentAt
+	}
+	return entry.FrozenAt
+}
+
+// LiveBytes is the size of the current files of all tables.
+func LiveBytes(checkpoint *manifests.Checkpoint) (size int64) {
+	for _, entry := range checkpoint.Tables {
+		size += entry.Bytes
+	}
+	return size
+}

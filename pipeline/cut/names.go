@@ -1,0 +1,55 @@
+package cut
+
+import (
+	"slices"
+
+	"tarn/fault"
+	"tarn/manifests"
+	"tarn/source"
+)
+
+// NameOf returns a table's name in the source.
+func NameOf(entry manifests.TableEntry) source.Name {
+	return source.Name{Schema: entry.Schema, Table: entry.Table}
+}
+
+// LakeName returns its name in the lake.
+func LakeName(t *source.Table) manifests.Name {
+	return manifests.Name{Namespace: t.Lake.Schema, Table: t.Lake.Table}
+}
+
+// Identity follows a table from one checkpoint to another. Under a new name in the lake it starts afresh.
+type Identity struct {
+	source source.Name
+	lake   manifests.Name
+}
+
+// IdentityOf returns that of an entry.
+func IdentityOf(entry manifests.TableEntry) Identity { return Identity{NameOf(entry), entry.Lake} }
+
+// Entries indexes a checkpoint, which may be nil.
+func Entries(checkpoint *manifests.Checkpoint) map[Identity]manifests.TableEntry {
+	if checkpoint == nil {
+		return nil
+	}
+	entries := make(map[Identity]manifests.TableEntry, len(checkpoint.Tables))
+	for _, entry := range checkpoint.Tables {
+		entries[IdentityOf(entry)] = entry
+	}
+	return entries
+}
+
+// Matching returns the entries that a pattern matches, and fails if there is none.
+func Matching(entries []manifests.TableEntry, text string) ([]manifests.TableEntry, error) {
+	pattern, err := source.ParsePattern(text)
+	if err != nil {
+		return nil, err
+	}
+	matches := slices.DeleteFunc(slices.Clone(entries), func(entry manifests.TableEntry) bool {
+		return !pattern.Matches(NameOf(entry))
+	})
+	if len(matches) == 0 {
+		return nil, fault.Usage.Errorf("%q matches no table of this pipeline: `tarn status` lists them", text)
+	}
+	return matches, nil
+}

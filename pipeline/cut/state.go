@@ -1,0 +1,25 @@
+package cut
+
+import "tarn/manifests"
+
+// State is where a table stands. The checkpoint holds it.
+type State = string
+
+// The states of a table. Only a live one is part of the cut.
+const (
+	Waiting    State = "waiting" // for its copy to start or go on
+	Copying    State = "copying"
+	CatchingUp State = "catching up"
+	Live       State = "live"
+	Blocked    State = "blocked"
+	Gone       State = "gone"
+)
+
+// Underway reports whether a table in this state is on its way to being live.
+func Underway(state State) bool { return state == Waiting || state == Copying || state == CatchingUp }
+
+// IsUnderway is Underway for an entry.
+func IsUnderway(entry manifests.TableEntry) bool { return Underway(entry.State) }
+
+// IsGone reports whether the table was dropped or deselected.
+func IsGone(entry manifests.TableEntry) bool { return entry.State == Gone }

@@ -1,0 +1,69 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"tarn/pipeline/cut"
+	"tarn/pipeline/doctor"
+	"tarn/pipeline/monitor"
+	"tarn/pipeline/preflight"
+)
+
+// Status is monitor.Monitor.Status for this pipeline: where it stands, by its last checkpoint and by the source.
+func (p *Pipeline) Status(ctx context.Context) (*monitor.Status, error) {
+	return p.monitor().Status(ctx)
+}
+
+// Wait is monitor.Monitor.Wait for this pipeline. It returns once a running sync has passed the goal.
+func (p *Pipeline) Wait(ctx context.Context, goal monitor.Goal) (*cut.Cut, error) {
+	return p.monitor().Wait(ctx, goal)
+}
+
+// Doctor is doctor.Examine for this pipeline. It lists every problem with its fix, and changes nothing.
+func (p *Pipeline) Doctor(ctx context.Context) (*doctor.Diagnosis, error) {
+	return doctor.Examine(ctx, doctor.Patient{
+		Subject: p.subject(), Source: p.config.Source, Store: p.store,
+		DecodingWorkMem: p.config.DecodingWorkMem, RecopyOnSlotLoss: p.config.RecopyOnSlotLoss,
+	})
+}
+
+func (p *Pipeline) monitor() monitor.Monitor {
+	return monitor.Monitor{
+		Source: p.config.Source, Slot: p.config.Slot, Lake: p.lake, Store: p.store, Log: p.log,
+		CommitInterval: p.config.CommitInterval,
+	}
+}
+
+func (p *Pipeline) subject() preflight.Subject {
+	return preflight.Subject{
+		Slot: p.config.Slot, Publication: p.config.Publication, Selection: p.config.Selection,
+		SetReplicaIdentity: p.config.SetReplicaIdentity, Lake: p.lake,
+	}
+}
+
+// SlotAdvice says how much WAL the slot holds and how to release it. It is empty if no slot holds any, or if the
+// source cannot tell.
+func (p *Pipeline) SlotAdvice(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	release := fmt.Sprintf("`tarn teardown --slot %[1]s` or SELECT pg_drop_replication_slot('%[1]s')", p.config.Slot)
+	slot := p.Activity().Slot
+	when := "when last seen"
+	if conn, err := p.config.Source.Connect(ctx); err == nil {
+		defer conn.Close()
+		if now, err := conn.Slot(ctx, p.config.Slot); err == nil {
+			slot, when = now, ""
+		}
+	}
+	if slot == nil || slot.Invalidated != "" {
+		return ""
+	}
+	return fmt.Sprintf("Slot %s holds %s of WAL %s, and more for as long as tarn does not run. "+
+		"To release it for good, run %s.",
+		slot.Name, humanize.IBytes(uint64(slot.Retained)), cmp.Or(when, "on the source"), release)
+}

@@ -1,0 +1,165 @@
+// Package preflight finds what keeps a pipeline from starting: in the server, the tables, the slot's history or the
+// lake's other pipelines. It changes nothing.
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tarn/fault"
+	"tarn/manifests"
+	"tarn/source"
+)
+
+// Subject is the pipeline that is checked. Its settings are those of pipeline.Config.
+type Subject struct {
+	Slot               string
+	Publication        string
+	Selection          source.Selection
+	SetReplicaIdentity bool
+	Lake               *manifests.Lake
+}
+
+// Findings is the source as a start finds it, before anything is made.
+type Findings struct {
+	Server    *source.Server
+	Slots     []source.Slot // of the whole cluster
+	Slot      *source.Slot  // nil if it is missing
+	Selector  *source.Selector
+	Catalog   *source.Catalog
+	Inventory *source.Inventory
+	Stamp     string // of Catalog
+	// Problems keep the whole pipeline from starting. Those of single tables are in the inventory.
+	Problems []source.Problem
+	// Leftovers are what earlier pipelines have left behind.
+	Leftovers []source.Problem
+}
+
+// Inspect takes a nil selection for the checkpoint's. It leaves the number of free slots and senders to the caller, who
+// knows the need.
+func (s Subject) Inspect(
+	ctx context.Context, conn *source.Conn, checkpoint *manifests.Checkpoint, selection *source.Selection,
+) (*Findings, error) {
+	stored, err := SettingsOf(checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	if selection == nil && checkpoint == nil {
+		selection = &s.Selection
+	}
+	f := &Findings{}
+	chosen := *cmp.Or(selection, &stored.Selection)
+	// A run that forgets its flag or its configuration file must not stop a log, or let a column through.
+	if chosen.Mode = cmp.Or(chosen.Mode, stored.Selection.Mode); chosen.Settings == nil {
+		chosen.Settings = stored.Selection.Settings
+	}
+	if f.Selector, err = chosen.Compile(); err != nil {
+		return nil, err
+	}
+	if f.Server, err = conn.Server(ctx); err != nil {
+		return nil, err
+	}
+	if f.Slots, err = conn.Slots(ctx); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(f.Slots, func(slot source.Slot) bool { return slot.Name == s.Slot }); i >= 0 {
+		f.Slot = &f.Slots[i]
+	}
+	if f.Stamp, err = conn.CatalogStamp(ctx); err != nil {
+		return nil, err
+	}
+	if f.Catalog, err = conn.Catalog(ctx, s.PublicationName(checkpoint), s.Slot); err != nil {
+		return nil, err
+	}
+	f.Inventory = f.Selector.Inventory(f.Catalog, stored.Guards)
+	f.findProblems(checkpoint)
+	if checkpoint == nil || checkpoint.Publication != f.Catalog.Publication.Name {
+		if err := s.findNeighbours(ctx, conn, f); err != nil {
+			return nil, err
+		}
+	}
+	return f, f.Selector.CheckPatterns(f.Catalog, stored.Selection.Patterns())
+}
+
+// PublicationName is the one that was given, or else the one last used, or else the slot's.
+func (s Subject) PublicationName(checkpoint *manifests.Checkpoint) string {
+	if checkpoint == nil {
+		return cmp.Or(s.Publication, s.Slot)
+	}
+	return cmp.Or(s.Publication, checkpoint.Publication, s.Slot)
+}
+
+func (f *Findings) findProblems(checkpoint *manifests.Checkpoint) {
+	publication := &f.Catalog.Publication
+	f.Problems = slices.Concat(f.Server.Problems(source.Needs{Publication: publication.OID == 0}), publication.Problems())
+	if f.Slot != nil {
+		f.Problems = append(f.Problems, f.Slot.Problems(f.Server.Database)...)
+	}
+	// Making it anew would publish whatever the operator's filters kept back.
+	wasOperators := checkpoint != nil && checkpoint.Publication == publication.Name && !checkpoint.OwnPublication
+	if publication.OID == 0 && wasOperators {
+		f.Problems = append(f.Problems, source.Problem{
+			Cause: fmt.Sprintf("publication %s, which tarn did not make, is gone", publication.Name),
+			Fix:   "create it again, or name another with --publication",
+		})
+	}
+}
+
+// findNeighbours looks at the other pipelines of this lake and this database, whose slot or publication may be one
+// that the operator has just stopped using.
+func (s Subject) findNeighbours(ctx context.Context, conn *source.Conn, f *Findings) error {
+	owners, err := conn.OwnPublications(ctx)
+	if err != nil {
+		return err
+	}
+	others, err := s.Lake.Slots(ctx)
+	if err != nil {
+		return err
+	}
+	for name, slot := range owners {
+		if others = append(others, slot); slot == s.Slot && name != f.Catalog.Publication.Name {
+			sql := "DROP PUBLICATION " + source.Quote(name)
+			f.Leftovers = append(f.Leftovers, source.Problem{
+				Cause: fmt.Sprintf("publication %s, which tarn made for this slot, is left behind", name),
+				Fix:   "run " + sql, SQL: sql,
+			})
+		}
+	}
+	for _, slot := range f.Slots {
+		if slot.Name != s.Slot && slot.ActivePID == 0 && slices.Contains(others, slot.Name) {
+			f.Leftovers = append(f.Leftovers, source.Problem{
+				Cause: fmt.Sprintf("slot %s, of another tarn pipeline, is not being read and holds WAL", slot.Name),
+				Fix:   fmt.Sprintf("if that pipeline is over, run `tarn teardown --slot %s`", slot.Name),
+			})
+		}
+	}
+	return nil
+}
+
+// TableProblems are those of the tables, but for the ones that tarn has leave to mend.
+func (s Subject) TableProblems(f *Findings) []source.Problem {
+	var problems []source.Problem
+	for _, table := range f.Inventory.Tables {
+		for _, problem := range table.Problems {
+			if !s.SetReplicaIdentity || problem.NeedsFull == (source.Name{}) {
+				problems = append(problems, problem)
+			}
+		}
+	}
+	return problems
+}
+
+// Refusal is the error that lists the problems, or nil if there are none.
+func Refusal(problems []source.Problem) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	var hint string
+	if slices.ContainsFunc(problems, func(p source.Problem) bool { return p.NeedsFull != source.Name{} }) {
+		hint = "\nWith --set-replica-identity tarn sets REPLICA IDENTITY FULL itself, and --exclude leaves a table out."
+	}
+	return fault.Operator.Errorf("tarn cannot start, and has changed nothing:\n  %s%s",
+		source.Explain(problems, "\n  "), hint)
+}

@@ -1,0 +1,84 @@
+package share
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"tarn/manifests"
+	"tarn/sink"
+	"tarn/snapshot"
+	"tarn/wal"
+)
+
+// Piece is the finished files that hold some blocks of a part, as one snapshot saw them. Stored in the lake it is a
+// receipt, from which a copy goes on after a crash.
+type Piece struct {
+	Snapshot wal.LSN          `json:"snapshot"`
+	Blocks   []snapshot.Range `json:"blocks"`
+	Files    []manifests.File `json:"files"`
+}
+
+// pieceWriter is one worker's snapshot.Output. A piece is uploaded while the next is read.
+type pieceWriter struct {
+	ctx       context.Context // Output's methods get none
+	snapshot  wal.LSN
+	record    func(context.Context, Piece) error
+	writer    *sink.Writer
+	blocks    []snapshot.Range
+	uploading chan error
+}
+
+// NewOutput returns what cuts one reader's rows into pieces, and calls record with each once it is in the lake.
+func NewOutput(
+	ctx context.Context, writer *sink.Writer, at wal.LSN, record func(context.Context, Piece) error,
+) snapshot.Output {
+	return &pieceWriter{ctx: ctx, snapshot: at, record: record, writer: writer}
+}
+
+func (w *pieceWriter) Write(record arrow.RecordBatch) error { return w.writer.Write(record) }
+
+func (w *pieceWriter) Reached(blocks snapshot.Range) error {
+	if last := len(w.blocks) - 1; last >= 0 && w.blocks[last].To == blocks.From {
+		w.blocks[last].To = blocks.To
+	} else {
+		w.blocks = append(w.blocks, blocks)
+	}
+	if !w.writer.Full() {
+		return nil
+	}
+	return w.finish()
+}
+
+func (w *pieceWriter) finish() error {
+	if err := w.wait(); err != nil {
+		return err
+	}
+	done, upload, result := Piece{Snapshot: w.snapshot, Blocks: w.blocks}, w.writer.Finish(), make(chan error, 1)
+	w.blocks, w.uploading = nil, result
+	go func() {
+		var err error
+		if done.Files, err = upload.Wait(); err == nil {
+			err = w.record(w.ctx, done)
+		}
+		result <- err
+	}()
+	return nil
+}
+
+func (w *pieceWriter) wait() (err error) {
+	if w.uploading != nil {
+		err, w.uploading = <-w.uploading, nil
+	}
+	return err
+}
+
+func (w *pieceWriter) Close(complete bool) (err error) {
+	if complete && w.blocks != nil {
+		err = w.finish()
+	}
+	err = errors.Join(err, w.wait())
+	w.writer.Abort()
+	return err
+}

@@ -1,0 +1,76 @@
+package statetable
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"tarn/internal/pause"
+	"tarn/manifests"
+	"tarn/pipeline/cut"
+)
+
+// Intervals are the least times between two rewrites, by how much the second has to say.
+type Intervals struct{ NewState, NewSnapshot, NewTime time.Duration }
+
+// Keeper has the table follow a leader's checkpoints, on a goroutine that no round waits for.
+type Keeper struct {
+	table     Table
+	intervals Intervals
+	offered   chan *manifests.Checkpoint
+}
+
+// NewKeeper returns one for the caller to run.
+func NewKeeper(table Table, intervals Intervals) *Keeper {
+	return &Keeper{table, intervals, make(chan *manifests.Checkpoint, 1)}
+}
+
+// Offer never blocks. It is for one goroutine at a time.
+func (k *Keeper) Offer(checkpoint *manifests.Checkpoint) {
+	select {
+	case <-k.offered:
+	default:
+	}
+	k.offered <- checkpoint
+}
+
+// Run returns when ctx ends. It begins as if it had just written, so that a short job writes only once, at its end.
+func (k *Keeper) Run(ctx context.Context, latest *manifests.Checkpoint) {
+	var shown *manifests.Checkpoint
+	for triedAt, failures := time.Now(), 0; ; {
+		var due <-chan time.Time
+		if latest != shown {
+			interval := k.interval(shown, latest)
+			if failures > 0 {
+				interval = pause.Backoff(failures, 2*time.Second, time.Minute)
+			}
+			due = time.After(time.Until(triedAt.Add(interval)))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case latest = <-k.offered:
+		case <-due:
+			triedAt = time.Now()
+			if err := k.table.Show(ctx); err == nil {
+				shown, failures = latest, 0
+			} else if failures++; ctx.Err() == nil {
+				k.table.Log.Warn("writing the state table failed, and is put off", "error", err)
+			}
+		}
+	}
+}
+
+func (k *Keeper) interval(shown, latest *manifests.Checkpoint) time.Duration {
+	switch {
+	case shown == nil, !slices.EqualFunc(shown.Tables, latest.Tables, func(a, b manifests.TableEntry) bool {
+		return cut.IdentityOf(a) == cut.IdentityOf(b) && a.State == b.State && a.Reason == b.Reason
+	}):
+		return k.intervals.NewState
+	case !slices.EqualFunc(shown.Tables, latest.Tables, func(a, b manifests.TableEntry) bool {
+		return a.MetadataLocation == b.MetadataLocation && a.Changelog.MetadataLocation == b.Changelog.MetadataLocation
+	}):
+		return k.intervals.NewSnapshot
+	}
+	return k.intervals.NewTime
+}
