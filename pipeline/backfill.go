@@ -2,11 +2,9 @@ package pipeline
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"tarn/fault"
-	"tarn/manifests"
 	"tarn/pipeline/cut"
 	"tarn/source"
 )
@@ -23,45 +21,6 @@ func (p *Pipeline) Backfill(ctx context.Context, patterns []string) error {
 		return err
 	}
 	return p.askToShare(ctx, &job{only: names, finite: true}, request{Backfill: names})
-}
-
-// lastCheckpoint is for the commands that need a pipeline which has begun.
-func (p *Pipeline) lastCheckpoint(ctx context.Context) (*manifests.Checkpoint, error) {
-	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
-	if err == nil && checkpoint == nil {
-		err = fault.Usage.Errorf(
-			"the lake has no pipeline of slot %s: check --lake and --slot, or run `tarn sync` first", p.config.Slot)
-	}
-	return checkpoint, err
-}
-
-// tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
-func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
-	checkpoint, err := p.lastCheckpoint(ctx)
-	if err == nil {
-		_, err = p.policyFor(checkpoint)
-	}
-	if err != nil {
-		return nil, err
-	}
-	present := slices.DeleteFunc(slices.Clone(checkpoint.Tables), cut.IsGone)
-	var chosen []manifests.TableEntry
-	if len(patterns) == 0 {
-		chosen = present
-	}
-	for _, pattern := range patterns {
-		matches, err := cut.Matching(present, pattern)
-		if err != nil {
-			return nil, err
-		}
-		chosen = append(chosen, matches...)
-	}
-	names := make([]source.Name, len(chosen))
-	for i, entry := range chosen {
-		names[i] = cut.NameOf(entry)
-	}
-	slices.SortFunc(names, source.Name.Compare)
-	return slices.Compact(names), nil
 }
 
 func (t *table) isSharedAs(name string) bool {

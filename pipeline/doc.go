@@ -40,11 +40,31 @@
 // # A change log
 //
 // A table may have a log beside its mirror, or in its place. Each change goes to the log just before the mirror takes
-// it, and the two are published together: changelog_commit.go tells how. A copy enters the log as told in restate.go.
+// it, and the two are published together: changelog_commit.go tells how. A copy enters the log as told in
+// changelog_restate.go.
 //
 // # Who owns what
 //
 // One goroutine, the loop, decodes and makes every decision. The queue's goroutine owns the parts' files and the
 // Iceberg tables while it has tasks, so the loop drains it before it touches those. The watcher, copies and long
 // replays run beside them and report by posting functions for the loop to run.
+//
+// # The files
+//
+// Read them in this order. Each name also begins those of the other files on its subject.
+//
+//	pipeline, config       a Pipeline and its settings
+//	sync, backfill, reset  the commands that start a job or end a pipeline; inspect has those that only look
+//	job                    what a call is to achieve: it waits for its turn, leads, and retries
+//	leader                 the claim to a pipeline, a new epoch, and the watch on the source
+//	session                the state of one connection's stream, which any fault may drop
+//	round                  the loop, when a round ends, and its commit
+//	table                  a table and its parts: loading them, and routing changes to them
+//	follow                 changes of the source's catalog
+//	copy                   reading a part, resuming that, and catching up
+//	changelog              writing, restating and reading a change log
+//	upkeep                 compaction, expiry and the removal of files
+//	verify                 a session that commits nothing, compared with the source
+//
+// What needs none of a session's state is in the packages below this one, which never import it.
 package pipeline

@@ -8,6 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"tarn/fault"
+	"tarn/manifests"
 	"tarn/pipeline/cut"
 	"tarn/pipeline/doctor"
 	"tarn/pipeline/monitor"
@@ -66,4 +68,41 @@ func (p *Pipeline) SlotAdvice(ctx context.Context) string {
 	return fmt.Sprintf("Slot %s holds %s of WAL %s, and more for as long as tarn does not run. "+
 		"To release it for good, run %s.",
 		slot.Name, humanize.IBytes(uint64(slot.Retained)), cmp.Or(when, "on the source"), release)
+}
+
+// CutOfTag returns the cut that SyncAndTag last gave this tag.
+func (p *Pipeline) CutOfTag(ctx context.Context, tag string) (*cut.Cut, error) {
+	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Tagged(ctx, tag)
+	if err == nil && checkpoint == nil {
+		err = fault.Usage.Errorf("the pipeline of slot %s has no tag %q: `tarn sync --once --tag` sets one",
+			p.config.Slot, tag)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.resolve(ctx, checkpoint)
+}
+
+// CutAt returns the newest retained cut that is not after a time.
+func (p *Pipeline) CutAt(ctx context.Context, at time.Time) (*cut.Cut, error) {
+	checkpoint, err := p.lake.Checkpoints(p.config.Slot).At(ctx, at)
+	if err == nil && checkpoint == nil {
+		err = fault.Usage.Errorf("the pipeline of slot %s retains no cut from %s or before: choose a later time, "+
+			"or raise --retain for the future", p.config.Slot, at.Format(time.RFC3339))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.resolve(ctx, checkpoint)
+}
+
+func (p *Pipeline) resolve(ctx context.Context, checkpoint *manifests.Checkpoint) (*cut.Cut, error) {
+	if _, err := p.policyFor(checkpoint); err != nil {
+		return nil, err
+	}
+	checkpoint, err := p.lake.WithoutRegistering().Resolve(ctx, checkpoint)
+	if err != nil {
+		return nil, err
+	}
+	return cut.Of(checkpoint), nil
 }

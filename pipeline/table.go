@@ -207,3 +207,14 @@ func (s *session) workOn(ctx context.Context, t *table, work func(context.Contex
 	}
 	return s.blame(t, work(ctx))
 }
+
+func (s *session) liveTables() (live []*table) {
+	for _, t := range s.tables {
+		if t.entry.State == cut.Live {
+			live = append(live, t)
+		}
+	}
+	return live
+}
+
+func (t *table) isLive() bool { return t.entry.State == cut.Live && t.failure == nil }

@@ -3,8 +3,6 @@ package pipeline
 import (
 	"context"
 	"time"
-
-	"tarn/pipeline/cut"
 )
 
 // Upkeep is done as chores, one at a time beside the stream: a compaction, a collection of files that nothing refers
@@ -71,8 +69,6 @@ func (s *session) scheduleUpkeep(t *table, began time.Time, newVersion bool) {
 		u.PurgeAt = sooner(u.PurgeAt, s.clock.after(s.schedule.Purge))
 	}
 }
-
-func (t *table) isLive() bool { return t.entry.State == cut.Live && t.failure == nil }
 
 // touch has the next round commit these tables, although their rows may not have changed.
 func (s *session) touch(tables ...*table) error {

@@ -157,7 +157,8 @@ func describe(entries []manifests.TableEntry, kind func(manifests.TableEntry) bo
 	var lines []string
 	for _, entry := range entries {
 		if kind(entry) {
-			lines = append(lines, fmt.Sprintf("%s is %s (%s)", cut.NameOf(entry), entry.State, cmp.Or(entry.Reason, "first copy")))
+			reason := cmp.Or(entry.Reason, "first copy")
+			lines = append(lines, fmt.Sprintf("%s is %s (%s)", cut.NameOf(entry), entry.State, reason))
 		}
 	}
 	if len(lines) > most {

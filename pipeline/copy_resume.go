@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-
-	"github.com/google/uuid"
+	"strings"
 
 	"tarn/manifests"
+	"tarn/pipeline/share"
 	"tarn/schema"
 	"tarn/snapshot"
 	"tarn/wal"
@@ -45,8 +45,6 @@ type copyRecord struct {
 	Carries bool             `json:"carries,omitempty"`
 	OldRows bool             `json:"old_rows,omitempty"`
 }
-
-func newID() string { return uuid.NewString() }
 
 // saveWork takes the files of those parts that have their rows.
 func (t *table) saveWork(ctx context.Context, files []manifests.File) (json.RawMessage, error) {
@@ -147,6 +145,29 @@ func (s *session) resume(t *table) error {
 	}
 	for _, oid := range fresh {
 		s.copyPart(t, oid, t.entry.Reason)
+	}
+	return nil
+}
+
+// findAbandonedCopies has the stages, receipts and plans removed that a crash has left without a copy.
+func (r *rounds) findAbandonedCopies() error {
+	active := map[string]bool{}
+	for _, t := range r.tables {
+		for _, p := range t.parts {
+			if p.copy != nil {
+				active[p.copy.id] = true
+			}
+		}
+	}
+	folder := r.stateKey("copies")
+	for object, err := range r.store.List(r.ctx, folder) {
+		if err != nil {
+			return err
+		}
+		id, _, _ := strings.Cut(strings.TrimPrefix(object.Key, folder+"/"), "/")
+		if !active[id] && !share.TellsLateWorkers(object) {
+			r.needless = append(r.needless, object.Key)
+		}
 	}
 	return nil
 }

@@ -121,15 +121,6 @@ func (s *shadow) open(
 	return s.fetch(s.liveTables()...)
 }
 
-func (s *session) liveTables() (live []*table) {
-	for _, t := range s.tables {
-		if t.entry.State == cut.Live {
-			live = append(live, t)
-		}
-	}
-	return live
-}
-
 // advance takes the snapshot and applies the stream up to it.
 func (s *shadow) advance(
 	conn *source.Conn, replication *source.Replication, slot *source.Slot,

@@ -15,9 +15,6 @@ import (
 	"tarn/store"
 )
 
-// DefaultShareTimeout is the default of Config.ShareTimeout.
-const DefaultShareTimeout = 10 * time.Minute
-
 // Work reads for the shared copy that Config.Share names: of its tasks, those whose number leaves index when divided by
 // count. It returns when they are delivered, or the copy is over. It may start before the coordinator, and may be
 // killed, run again or run twice at once.

@@ -17,6 +17,20 @@ const (
 	thoroughPasses = 3
 )
 
+// Compact runs the upkeep of the tables that the patterns match, or of all, to the end. It leaves no delete file but
+// for rows that a running Sync deletes meanwhile.
+func (p *Pipeline) Compact(ctx context.Context, patterns []string) error {
+	names, err := p.tablesMatching(ctx, patterns)
+	if err != nil {
+		return err
+	}
+	// A leader takes the request up at once, wherever its stream stands.
+	if err := p.run(ctx, &job{only: names, finite: true}); err != nil {
+		return err
+	}
+	return p.ask(ctx, &job{only: names, compact: true}, request{Compact: names})
+}
+
 func (r *rounds) wantsCompaction(t *table) bool {
 	u := t.entry.Upkeep
 	return r.clock.isDue(u.CompactAt) || !t.compactionFailed && (t.review || u.Thorough)

@@ -5,13 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 	"time"
 
 	"tarn/internal/seal"
 	"tarn/manifests"
 	"tarn/pipeline/cut"
-	"tarn/pipeline/share"
 	"tarn/source"
 	"tarn/store"
 )
@@ -115,27 +113,4 @@ func (r *rounds) nextTag() string {
 		t.changed = true
 	}
 	return asked.Tag
-}
-
-// findAbandonedCopies has the stages, receipts and plans removed that a crash has left without a copy.
-func (r *rounds) findAbandonedCopies() error {
-	active := map[string]bool{}
-	for _, t := range r.tables {
-		for _, p := range t.parts {
-			if p.copy != nil {
-				active[p.copy.id] = true
-			}
-		}
-	}
-	folder := r.stateKey("copies")
-	for object, err := range r.store.List(r.ctx, folder) {
-		if err != nil {
-			return err
-		}
-		id, _, _ := strings.Cut(strings.TrimPrefix(object.Key, folder+"/"), "/")
-		if !active[id] && !share.TellsLateWorkers(object) {
-			r.needless = append(r.needless, object.Key)
-		}
-	}
-	return nil
 }
