@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/jackc/pglogrepl"
@@ -36,6 +37,8 @@ type decoder struct {
 	retracing bool       // the stream has not yet come up to options.From
 	inside    bool       // of a transaction
 	changed   bool       // the transaction has had a change
+	claimed   bool       // its time may be a replication origin's, and not by the server's clock
+	clock     time.Time
 	unseen    *roaring.Bitmap
 
 	spools    map[wal.XID]*spool
@@ -64,6 +67,9 @@ func (d *decoder) AtBoundary() bool { return !d.inside && !d.retracing }
 
 // Last is the latest transaction that had a change.
 func (d *decoder) Last() wal.Commit { return d.last }
+
+// Clock is a time, by the server's own clock, before which every commit has been decoded. It is zero if none is known.
+func (d *decoder) Clock() time.Time { return d.clock }
 
 // SeenBy reports whether a snapshot sees every transaction decoded so far. One that waits for a synchronous standby is
 // sent before other connections can see it.
@@ -184,7 +190,9 @@ func (d *decoder) message(message []byte) error {
 	case pglogrepl.MessageTypeStreamCommit:
 		xid, _, lsn, end := c.xid(), c.byte(), c.lsn(), c.lsn()
 		err = d.commitSpool(wal.Commit{LSN: lsn, Time: c.time(), XID: xid}, end)
-	case pglogrepl.MessageTypeOrigin, pglogrepl.MessageTypeType, pglogrepl.MessageTypeMessage:
+	case pglogrepl.MessageTypeOrigin:
+		d.claimed = true
+	case pglogrepl.MessageTypeType, pglogrepl.MessageTypeMessage:
 	default:
 		if d.streaming != nil {
 			return d.streaming.add(message)
@@ -208,7 +216,7 @@ func (d *decoder) begin(commit wal.Commit) error {
 		}
 		d.awaited = false
 	}
-	d.commit, d.inside, d.changed = commit, true, false
+	d.commit, d.inside, d.changed, d.claimed = commit, true, false, false
 	d.next = place{commit.LSN + d.options.Offset, schema.Stamp{XID: commit.XID, Time: commit.Time.UnixMicro()}}
 	d.unseen.Add(uint32(commit.XID))
 	return nil
@@ -218,6 +226,9 @@ func (d *decoder) end(position wal.LSN) error {
 	// An empty transaction is no witness: whether the server sends it again depends on its memory.
 	if d.inside = false; d.changed && d.commit.LSN >= d.last.LSN {
 		d.last = d.commit
+	}
+	if !d.claimed {
+		d.clock = d.commit.Time
 	}
 	return d.reach(position)
 }

@@ -47,7 +47,8 @@ func (d *decoder) commitSpool(commit wal.Commit, end wal.LSN) error {
 	if err := d.begin(commit); err != nil || !d.inside {
 		return err
 	}
-	d.replay, d.replayEnd = d.spools[commit.XID], end
+	// The server tells of an origin here only if the very first change had one.
+	d.replay, d.replayEnd, d.claimed = d.spools[commit.XID], end, true
 	return d.findUnannouncedAborts()
 }
 

@@ -61,9 +61,15 @@ func (c *cursor) uint64() uint64 {
 	return 0
 }
 
-func (c *cursor) lsn() wal.LSN    { return wal.LSN(c.uint64()) }
-func (c *cursor) xid() wal.XID    { return wal.XID(c.uint32()) }
-func (c *cursor) time() time.Time { return time.UnixMicro(int64(c.uint64()) + postgresEpoch) }
+func (c *cursor) lsn() wal.LSN { return wal.LSN(c.uint64()) }
+func (c *cursor) xid() wal.XID { return wal.XID(c.uint32()) }
+
+// time keeps to the years that a checkpoint can hold: a session with a replication origin may claim any for its commit.
+func (c *cursor) time() time.Time {
+	const year1, year10000 = -62_135_596_800_000_000, 253_402_300_800_000_000 // in Unix microseconds
+	micros := min(max(int64(c.uint64()), year1-postgresEpoch), year10000-1-postgresEpoch)
+	return time.UnixMicro(micros + postgresEpoch).UTC()
+}
 
 func (c *cursor) string() []byte {
 	text := c.take(bytes.IndexByte(c.data, 0))

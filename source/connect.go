@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 
@@ -42,7 +41,7 @@ func sessionSettings() map[string]string {
 		"synchronous_commit": "local", // tarn's few writes must not wait for a standby
 		// If tarn's machine dies, the server must not keep its snapshots, locks and lead for the kernel's two hours.
 		"tcp_keepalives_idle": "30", "tcp_keepalives_interval": "10", "tcp_keepalives_count": "3",
-		"jit": "off",
+		"jit": "off", "gin_fuzzy_search_limit": "0", // with a limit, an index answers a row filter with a sample
 		// PostgreSQL 18 tells of a missing publication only by a warning.
 		"client_min_messages": "warning",
 	}
@@ -83,7 +82,7 @@ func (s Source) config(ctx context.Context, settings map[string]string) (*pgx.Co
 
 // clearNewerTimeouts runs after the start-up, where an older server would refuse the names with no word of its version.
 func clearNewerTimeouts(ctx context.Context, conn *pgconn.PgConn) error {
-	switch major := majorOf(conn); {
+	switch major := releaseOf(conn).major; {
 	case major < oldestMajor:
 		return fault.Operator.Errorf("the source runs PostgreSQL %d: tarn needs %d or later", major, oldestMajor)
 	case major < 17:
@@ -94,12 +93,6 @@ func clearNewerTimeouts(ctx context.Context, conn *pgconn.PgConn) error {
 }
 
 const oldestMajor = 14
-
-func majorOf(conn *pgconn.PgConn) int {
-	version := conn.ParameterStatus("server_version")
-	major, _ := strconv.Atoi(version[:len(version)-len(strings.TrimLeft(version, "0123456789"))])
-	return major
-}
 
 func (s Source) password(ctx context.Context) (string, error) {
 	var secret []byte
@@ -139,7 +132,7 @@ func (s Source) Connect(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, connectError(err)
 	}
-	return &Conn{Conn: conn, Major: majorOf(conn.PgConn())}, nil
+	return &Conn{Conn: conn, Major: releaseOf(conn.PgConn()).major}, nil
 }
 
 // Close ends the connection without waiting long for a server that is gone.

@@ -54,6 +54,11 @@ func isTooLarge(err error) bool {
 	return ok && (pgError.Code == codeProgramLimit || strings.HasPrefix(pgError.Message, "invalid memory alloc request"))
 }
 
+// failsOnAValue picks the data exceptions, but for the one that a bad option gives too.
+func failsOnAValue(err *pgconn.PgError) bool {
+	return strings.HasPrefix(err.Code, "22") && err.Code != codeInvalidParameter
+}
+
 // Classify marks the server's errors that no retry will mend.
 func Classify(err error) error {
 	switch {

@@ -130,7 +130,7 @@ func (r *Replication) CreateSlot(ctx context.Context, name string) (Export, erro
 	options := pglogrepl.CreateReplicationSlotOptions{
 		Mode: pglogrepl.LogicalReplication, SnapshotAction: "EXPORT_SNAPSHOT",
 	}
-	if majorOf(r.conn) >= 17 && !r.onStandby() {
+	if releaseOf(r.conn).major >= 17 && !r.onStandby() {
 		options.SnapshotAction = "(SNAPSHOT 'export', FAILOVER true)"
 	}
 	return r.createSlot(ctx, name, options)
@@ -224,7 +224,13 @@ func StreamError(err *pgconn.PgError) error {
 	if detail != "" {
 		detail = " (" + detail + ")"
 	}
-	if classed := Classify(err); fault.ClassOf(classed) == fault.Operator {
+	classed := Classify(err)
+	// The same change meets the same filter at each try, whatever the publication says by then.
+	if fault.ClassOf(classed) != fault.Operator && failsOnAValue(err) {
+		classed = fault.Operator.Errorf("a value cannot be filtered or printed: correct it, or the publication's "+
+			"row filter: %w", err)
+	}
+	if fault.ClassOf(classed) == fault.Operator {
 		return fault.Operator.Errorf("the server cannot send the stream past this point: %w; "+
 			"then run `tarn reset --yes`", classed)
 	}

@@ -9,6 +9,7 @@ import (
 // Server is the settings and rights that decide whether tarn can work on a source at all.
 type Server struct {
 	Major    int
+	Minor    int
 	Standby  bool
 	Database string
 	Role     string
@@ -52,7 +53,7 @@ func (c *Conn) Server(ctx context.Context) (*Server, error) {
 	for _, v := range vendors() {
 		markers = append(markers, v.marker)
 	}
-	s := &Server{Major: c.Major}
+	s := &Server{Major: c.Major, Minor: releaseOf(c.PgConn()).minor}
 	err := c.QueryRow(ctx, `
 		SELECT pg_is_in_recovery(), current_database()::text, rolname::text, current_setting('wal_level'),
 		       coalesce(current_setting('effective_wal_level', true), ''),
@@ -91,7 +92,7 @@ type Needs struct {
 
 // Problems lists all that keeps tarn from working here.
 func (s *Server) Problems(needs Needs) []Problem {
-	problems := slices.Concat(s.decodingProblems(), s.roleProblems(needs))
+	problems := slices.Concat(release{s.Major, s.Minor}.problems(), s.decodingProblems(), s.roleProblems(needs))
 	if problem := s.Synchronous.Problem(); problem != nil {
 		problems = append(problems, *problem)
 	}
@@ -167,7 +168,7 @@ func (s *Server) roleProblems(needs Needs) []Problem {
 
 // Cautions lists what an administrator should know before a slot is made here.
 func (s *Server) Cautions() []Problem {
-	var cautions []Problem
+	cautions := release{s.Major, s.Minor}.cautions()
 	if s.SlotWALLimit < 0 {
 		p := Problem{
 			Cause: "max_slot_wal_keep_size is unlimited, so the slot can fill the server's disk while tarn is not running",

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -28,6 +29,8 @@ type Cut struct {
 	LSN      wal.LSN `json:"lsn"`
 	Tables   []Table `json:"tables"`
 	Skipped  []Table `json:"skipped"`
+	// CurrentAt is only from the file.
+	CurrentAt time.Time `json:"current_at"`
 }
 
 // Table is an entry of a Cut.
