@@ -19,8 +19,13 @@ import (
 	"tarn/fault"
 )
 
-// maxTrustedLength is the most that Get allocates on the word of a header.
-const maxTrustedLength = 16 << 20
+const (
+	// maxTrustedLength is the most that Get allocates on the word of a header.
+	maxTrustedLength = 16 << 20
+	// sortedByChance is a number of keys that a store which lists in no order might give in order. A page may be of any
+	// length.
+	sortedByChance = 50
+)
 
 // s3Store keeps objects below a prefix of a bucket.
 type s3Store struct {
@@ -154,7 +159,8 @@ func (s *s3Store) List(ctx context.Context, folder string) iter.Seq2[Object, err
 		for more := true; more && err == nil; {
 			held, token, err = s.addPage(ctx, held, prefix, token)
 			more = token != nil
-			if err != nil || more && (slices.ContainsFunc(held, isNested) || !slices.IsSortedFunc(held, byKey)) {
+			inOrder := len(held) > sortedByChance && slices.IsSortedFunc(held, byKey) && !slices.ContainsFunc(held, isNested)
+			if err != nil || more && !inOrder {
 				continue
 			}
 			slices.SortFunc(held, byKey)
@@ -179,6 +185,10 @@ func (s *s3Store) addPage(ctx context.Context, to []Object, prefix string, token
 			Bucket: &s.bucket, Prefix: aws.String(s.prefix + prefix), ContinuationToken: token,
 			EncodingType: types.EncodingTypeUrl, // XML cannot carry every character of a key.
 		})
+		// Status 200 does not promise a listing, and the SDK takes an empty or strange body for one of no objects.
+		if err == nil && page.IsTruncated == nil {
+			return errors.New("the reply is not a listing")
+		}
 		return err
 	})
 	if err != nil {
@@ -196,7 +206,7 @@ func (s *s3Store) addPage(ctx context.Context, to []Object, prefix string, token
 			to = append(to, Object{prefix + rest, aws.ToInt64(entry.Size), aws.ToTime(entry.LastModified)})
 		}
 	}
-	if !aws.ToBool(page.IsTruncated) {
+	if !*page.IsTruncated {
 		return to, nil, nil
 	}
 	if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(token) {

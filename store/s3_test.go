@@ -33,6 +33,7 @@ func TestS3(t *testing.T) {
 		"listings continue over pages":              b.listingsContinueOverPages,
 		"a listing in no order is sorted":           b.unorderedListingIsSorted,
 		"an error under status 200 is an error":     b.errorUnderStatus200IsRetried,
+		"a reply that is no listing is not empty":   b.replyThatIsNoListingIsRetried,
 		"connections are kept":                      b.connectionsAreKept,
 		"every request survives every fault":        b.everyRequestSurvivesEveryFault,
 		"throttling never exhausts the client":      b.throttlingNeverExhaustsTheClient,
@@ -127,9 +128,9 @@ func (b bucket) listingsContinueOverPages(t *testing.T) {
 // A directory bucket lists so, and the first key of a listing is taken for the newest checkpoint.
 func (b bucket) unorderedListingIsSorted(t *testing.T) {
 	s := b.behind(t, func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		keys, rest := "cb", "<IsTruncated>true</IsTruncated><NextContinuationToken>2</NextContinuationToken>"
+		keys, rest := "bc", "<IsTruncated>true</IsTruncated><NextContinuationToken>2</NextContinuationToken>"
 		if r.URL.Query().Has("continuation-token") {
-			keys, rest = "ad", ""
+			keys, rest = "da", "<IsTruncated>false</IsTruncated>"
 		}
 		fmt.Fprint(w, "<ListBucketResult>")
 		for _, key := range keys {
@@ -138,6 +139,24 @@ func (b bucket) unorderedListingIsSorted(t *testing.T) {
 		fmt.Fprint(w, rest, "</ListBucketResult>")
 	})
 	require.Equal(t, []string{"t/a", "t/b", "t/c", "t/d"}, list(t, s, "t"))
+}
+
+// Taken for an empty folder, it would say that a pipeline has no checkpoint.
+func (b bucket) replyThatIsNoListingIsRetried(t *testing.T) {
+	bodies := make(chan string, 3)
+	s := b.behind(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		select {
+		case body := <-bodies:
+			fmt.Fprint(w, body)
+		default:
+			server.ServeHTTP(w, r)
+		}
+	})
+	put(t, s, "t/a", "")
+	for _, body := range []string{"", "  ", "<html><body>Back soon</body></html>"} {
+		bodies <- body
+	}
+	require.Equal(t, []string{"t/a"}, list(t, s, "t"))
 }
 
 // S3 sends the status of CompleteMultipartUpload before it knows the outcome.
