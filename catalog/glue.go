@@ -1,12 +1,8 @@
 package catalog
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"strconv"
 	"strings"
@@ -14,7 +10,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/glue"
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
-	"github.com/google/uuid"
 
 	"tarn/fault"
 	"tarn/manifests"
@@ -94,32 +89,19 @@ func (g *glueCatalog) read(ctx context.Context, location string) ([]byte, error)
 		return nil, fault.Operator.Errorf("Glue points to %s, which is missing: restore it, or drop the table from "+
 			"Glue and run `tarn reset --yes`", location)
 	}
-	if err != nil || !strings.HasSuffix(key, ".gz.metadata.json") {
-		return data, err
+	if err != nil {
+		return nil, err
 	}
-	if data, err = gunzip(data); err != nil {
+	if data, err = manifests.Uncompressed(data); err != nil {
 		return nil, fault.Operator.Errorf("%s cannot be used (%w): restore it from a backup", location, err)
 	}
 	return data, nil
 }
 
-// gunzip reads the metadata of an engine that was told to compress it.
-func gunzip(data []byte) ([]byte, error) {
-	reader, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	if data, err = io.ReadAll(io.LimitReader(reader, maxMetadata+1)); len(data) > maxMetadata {
-		return nil, fmt.Errorf("it is over %d MiB", maxMetadata>>20)
-	}
-	return data, err
-}
-
 func (g *glueCatalog) Commit(
 	ctx context.Context, name manifests.Name, base manifests.Version, next []byte,
 ) (manifests.Version, error) {
-	// The suffix is how the removal of unreferenced files tells tarn's from those of other engines.
-	key := fmt.Sprintf("%s/metadata/%05d-%s-tarn.metadata.json", name.Folder(), numberAfter(base.Location), uuid.New())
+	key := manifests.MetadataKey(name, numberAfter(base.Location))
 	version := manifests.Version{Location: g.store.URL(key), Metadata: next}
 	entry, err := newGlueEntry(name, version)
 	if err == nil {

@@ -91,7 +91,7 @@ func TestGlueUpdateIsGuardedAndNotArchived(t *testing.T) {
 
 func TestGlueMetadataFilesContinueTheNumbering(t *testing.T) {
 	r := glueRig(t)
-	require.Regexp(t, `/orders/metadata/00000-[0-9a-f-]{36}-tarn\.metadata\.json$`, r.create().Location)
+	require.Regexp(t, `/orders/metadata/00000-[0-9a-f-]{36}\.metadata\.json$`, r.create().Location)
 	for file, number := range map[string]string{
 		"v7.metadata.json": "00008", "00041-x.metadata.json": "00042", "other.metadata.json": "00000",
 	} {

@@ -12,8 +12,8 @@ import (
 
 const (
 	mainBranch = "main"
-	// maxMetadata bounds a metadata file, and any reply of a catalog.
-	maxMetadata = 64 << 20
+	// maxMetadata bounds any reply of a catalog.
+	maxMetadata = manifests.MaxMetadata
 )
 
 // metadata is a table metadata file, with what a catalog asks of one.
@@ -28,6 +28,7 @@ func decodeMetadata(data []byte) (*metadata, error) {
 	if err != nil {
 		return nil, fault.Operator.Errorf("its metadata cannot be used (%w): drop the table from the catalog", err)
 	}
+	m.NameMain()
 	return &m, nil
 }
 

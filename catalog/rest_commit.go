@@ -100,11 +100,14 @@ func (c *restCommit) check(reply *tableReply) (manifests.Version, error) {
 		return version, err
 	}
 	result, err := decodeMetadata(version.Metadata)
-	if err == nil && !result.hasRowsOf(c.next) {
-		err = fault.Operator.Errorf("the catalog stored another snapshot, schema, partition spec or location than " +
-			"it was sent: use another catalog")
+	switch {
+	case err != nil, result.hasRowsOf(c.next):
+		return version, err
+	case result.LastSequenceNumber > c.next.LastSequenceNumber: // the reply already shows another engine's next commit
+		return version, manifests.ErrConflict
 	}
-	return version, err
+	return version, fault.Operator.Errorf("the catalog stored another snapshot, schema, partition spec or location " +
+		"than it was sent: use another catalog")
 }
 
 // stage begins a table that readers cannot see yet. The catalog numbers a staged table's fields anew, from 1, so it is

@@ -109,6 +109,47 @@ func TestRacingCommitFailsARequirement(t *testing.T) {
 	}
 }
 
+func TestTagThatMovesToAnExpiringSnapshotFailsARequirement(t *testing.T) {
+	base := folderStore(t)
+	server := newFake(base)
+	f := newFront(t, server)
+	r := newRig(t, catalog.Options{URI: f.url}, base, f)
+	v := r.create()
+	v = r.commit(v, r.edit(v).snapshot(2).tag("theirs", 2))
+	f.plan(func(w http.ResponseWriter, request *http.Request, _ func()) {
+		r.commit(v, r.edit(v).tag("theirs", 1))
+		server.ServeHTTP(w, request)
+	})
+	_, err := r.try(v, r.edit(v).drop("snapshots", "snapshot-id", snapshotID(1)))
+	require.ErrorIs(t, err, manifests.ErrConflict)
+	require.NotNil(t, r.read(r.load()).SnapshotByID(snapshotID(1)))
+}
+
+// Java's catalogs load the table again for their reply.
+func TestReplyThatShowsALaterCommitIsAConflict(t *testing.T) {
+	r := fakeRig(t)
+	v := r.create()
+	r.front.plan(afterCommitting(func(w http.ResponseWriter, _ *http.Request, _ func()) {
+		later := r.commit(r.load(), r.edit(r.load()).snapshot(3))
+		_ = json.NewEncoder(w).Encode(object{"metadata-location": later.Location, "metadata": json.RawMessage(later.Metadata)})
+	}))
+	_, err := r.try(v, r.edit(v).snapshot(2))
+	require.ErrorIs(t, err, manifests.ErrConflict)
+}
+
+func TestCatalogMayLeaveTheMainBranchOutOfTheRefs(t *testing.T) {
+	base := folderStore(t)
+	server := newFake(base)
+	r := newRig(t, catalog.Options{URI: serve(t, func(w http.ResponseWriter, request *http.Request) {
+		reply := httptest.NewRecorder()
+		server.ServeHTTP(reply, request)
+		w.WriteHeader(reply.Code)
+		_, _ = w.Write([]byte(strings.ReplaceAll(reply.Body.String(), `"refs"`, `"unknown"`)))
+	})}, base, nil)
+	v := r.create()
+	require.Len(t, r.read(r.commit(v, r.edit(v).snapshot(2))).Snapshots(), 2)
+}
+
 func TestCommitThatOvertakesItsRetryIsNoConflict(t *testing.T) {
 	r := fakeRig(t)
 	v := r.create()

@@ -82,17 +82,15 @@ func creation(staged, next *metadata) (*change, error) {
 // lastAdded stands for the id of what the same commit added last.
 const lastAdded = -1
 
+// requireRefs covers the untouched ones too: another engine may move one to a snapshot that this commit removes, or
+// take this commit's sequence number on a branch.
 func (c *change) requireRefs() {
 	names := map[string]manifests.Ref{mainBranch: {}}
 	maps.Copy(names, c.base.Refs)
 	maps.Copy(names, c.next.Refs)
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		was, existed := c.base.Refs[name]
-		if name != mainBranch && was == c.next.Refs[name] {
-			continue
-		}
 		requirement := object{"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": nil}
-		if existed {
+		if was, existed := c.base.Refs[name]; existed {
 			requirement["snapshot-id"] = was.SnapshotID
 		}
 		c.Requirements = append(c.Requirements, requirement)

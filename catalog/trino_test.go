@@ -5,9 +5,11 @@ package catalog_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"tarn/catalog"
 	"tarn/internal/trinotest"
 	"tarn/manifests"
 )
@@ -41,4 +43,38 @@ func TestTrinoReadsAndOptimises(t *testing.T) {
 	query("CREATE SCHEMA files.lake")
 	query("CALL files.system.register_table('lake', 'unlisted', '%s')", r.store.URL(r.name.Folder()))
 	require.Equal(t, "[[2 b] [3 c]]", query("SELECT id, remark FROM files.lake.unlisted ORDER BY id"))
+
+	t.Run("a metadata file that was written for Glue", func(t *testing.T) {
+		g := newRig(t, catalog.Options{URI: "glue"}, r.store, glueRig(t).front)
+		g.writeHistory(g.table())
+		must(trino.Query(t.Context(), fmt.Sprintf("CALL files.system.register_table('lake', 'glued', '%s')",
+			g.store.URL(g.name.Folder()))))(t)
+		require.Equal(t, "[[2 b] [3 c]]", query("SELECT id, remark FROM files.lake.glued ORDER BY id"))
+	})
+	t.Run("expiry of a thinned history", func(t *testing.T) {
+		r.name.Table = "thinned"
+		r.writeThinnedHistory()
+		query("CALL files.system.register_table('lake', 'thinned', '%s')", r.store.URL(r.name.Folder()))
+		const table = "files.lake.thinned"
+		_, err := trino.Query(t.Context(), "ALTER TABLE "+table+" EXECUTE expire_snapshots")
+		require.Equal(t, "[[a]]", fmt.Sprint(must(trino.Query(t.Context(), "SELECT note FROM "+table))(t)))
+		require.ErrorContains(t, err, "GC is disabled")
+	})
+}
+
+// writeThinnedHistory leaves a gap between the snapshot that added the one live file and the recent snapshots.
+func (r *rig) writeThinnedHistory() {
+	const retain = 24 * time.Hour
+	now := time.Now().Add(-30 * retain).Truncate(retain)
+	lake := manifests.NewLake(r.store).WithClock(func() time.Time { return now })
+	table := must(lake.Table(r.Context(), r.name, ""))(r.T)
+	files := []manifests.File{r.rows(`[{"id": 1, "note": "a"}]`), r.rows(`[{"id": 2, "note": "b"}]`)}
+	for round := range 125 {
+		require.NoError(r, table.Commit(r.Context(),
+			manifests.Commit{Layout: layout("note"), Arrangement: byTens(), Files: files[:1+round%2], Retain: retain}))
+		if round == 0 {
+			now = now.Add(time.Hour)
+		}
+		files[1].Key += "x"
+	}
 }

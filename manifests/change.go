@@ -14,6 +14,8 @@ func (f *File) id() fileID { return fileID{f.Key, f.DeletesFrom} }
 type change struct {
 	added   []entry
 	removed map[fileID]bool
+	// puffins are the keys of the wanted deletion vectors.
+	puffins map[string]bool
 	// discards is set if a manifest that tarn cannot use goes, with all that it lists.
 	discards bool
 
@@ -25,7 +27,7 @@ func diff(current []*manifest, wanted []File) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &change{removed: map[fileID]bool{}}
+	c := &change{removed: map[fileID]bool{}, puffins: map[string]bool{}}
 	for _, m := range current {
 		c.discards = c.discards || m.refusal != nil
 		for _, e := range m.live {
@@ -37,6 +39,9 @@ func diff(current []*manifest, wanted []File) (*change, error) {
 		}
 	}
 	for _, f := range wanted {
+		if f.Vector != nil {
+			c.puffins[f.Key] = true
+		}
 		if live[f.id()] {
 			f.FirstRowID, f.Sequence = nil, 0
 			c.added = append(c.added, entry{File: f, status: statusAdded})

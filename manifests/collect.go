@@ -15,7 +15,8 @@ const (
 	uuidPattern = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`
 	// ownFiles matches the names that only tarn gives, after a table's folder. Numbered versions are apart from these.
 	ownFiles = `^(/data/(.*/)?(\d+-)?[0-9A-F]{16}-[0-9A-F]{16}-` + uuidPattern + `(-[0-9a-z]+)*\.(parquet|puffin)` +
-		`|/metadata/[^/]*` + uuidPattern + `(-m\d+)?-tarn\.(avro|metadata\.json|files\.json))$`
+		`|/metadata/[^/]*` + uuidPattern + `(-m\d+)?-tarn\.(avro|files\.json)` +
+		`|/metadata/\d+-7461726e-[0-9a-f]{4}-8[0-9a-f-]{21}\.metadata\.json)$`
 	// maxWaiting bounds the files that wait out their grace period in one table, and so Collect's memory. Any more are
 	// found by a later call.
 	maxWaiting = 200_000

@@ -3,6 +3,7 @@ package manifests
 import (
 	"cmp"
 	"encoding/json"
+	"math"
 	"slices"
 	"time"
 )
@@ -51,10 +52,29 @@ func (m *metadata) ends(r retention) map[int64]time.Time {
 		}
 	}
 	delete(ends, m.CurrentSnapshotID)
-	for _, ref := range m.Refs {
-		delete(ends, ref.SnapshotID)
+	for name, ref := range m.Refs {
+		if delete(ends, ref.SnapshotID); name != mainBranch {
+			m.prolong(ends, ref)
+		}
 	}
 	return ends
+}
+
+// prolong keeps as much of a branch's history as its own limits ask for.
+func (m *metadata) prolong(ends map[int64]time.Time, branch snapshotRef) {
+	if branch.MinSnapshotsToKeep == 0 && branch.MaxSnapshotAgeMS == 0 {
+		return
+	}
+	s := m.snapshotByID(branch.SnapshotID)
+	for depth := 0; s != nil && depth < len(m.Snapshots); depth++ {
+		aged := time.UnixMilli(s.TimestampMS + min(branch.MaxSnapshotAgeMS, math.MaxInt64/2))
+		if end, expires := ends[s.ID]; depth < branch.MinSnapshotsToKeep {
+			delete(ends, s.ID)
+		} else if expires && end.Before(aged) {
+			ends[s.ID] = aged
+		}
+		s = m.snapshotByID(inherit(s.ParentID, 0))
+	}
 }
 
 // mark is the time of the last checkpoint before s, or for want of that its own.

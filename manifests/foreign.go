@@ -1,6 +1,9 @@
 package manifests
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+)
 
 // Foreign is what other engines have done to a table since tarn's last commit.
 type Foreign int
@@ -10,7 +13,8 @@ const (
 	NoForeign Foreign = iota
 	// Optimised is the same rows in other files.
 	Optimised
-	// RowsChanged is a change of rows or columns, a rollback, or a history that no longer tells.
+	// RowsChanged is a change of rows or columns, a rollback, a history that no longer tells, or files that tarn
+	// cannot use.
 	RowsChanged
 )
 
@@ -27,8 +31,12 @@ func (m *metadata) signature() map[string]string {
 	}
 }
 
-// Foreign makes no request. Any Commit takes the table as it then is for tarn's own.
+// Foreign makes no request, so it knows of unusable files only after Load. Any Commit takes the table as it then is
+// for tarn's own.
 func (t *Table) Foreign() Foreign {
+	if slices.ContainsFunc(t.manifests, func(m *manifest) bool { return m.refusal != nil }) {
+		return RowsChanged
+	}
 	m := t.metadata
 	current := m.snapshot()
 	own, err := strconv.ParseInt(m.Properties[snapshotProperty], 10, 64)

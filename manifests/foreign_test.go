@@ -81,6 +81,7 @@ func TestAFreshCopyReplacesEqualityDeletes(t *testing.T) {
 	r.restart()
 	_, err = r.table.Files(t.Context())
 	requireOperator(t, err, lines[1].Path)
+	require.Equal(t, RowsChanged, r.table.Foreign())
 	commit(t, r.table, dataFile("b"))
 	require.Equal(t, []File{dataFile("b")}, filesOf(t, r.open()))
 }

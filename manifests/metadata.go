@@ -20,6 +20,9 @@ const (
 	branchRef      = "branch"
 	tagRef         = "tag"
 	maxMetadataLog = 20
+	// gcProperty, while false, makes Iceberg's Java library refuse to expire snapshots or remove orphans. Older versions
+	// take what lies before a gap in the history for rolled back, and delete the files that it added, live or not.
+	gcProperty = "gc.enabled"
 )
 
 // metadata is a table metadata file. The parts that tarn does not interpret stay as JSON and are carried along.
@@ -59,6 +62,7 @@ type snapshot struct {
 	SchemaID       *int   `json:"schema-id,omitempty"`
 	FirstRowID     *int64 `json:"first-row-id,omitempty"`
 	AddedRows      *int64 `json:"added-rows,omitempty"`
+	KeyID          string `json:"key-id,omitempty"`
 	// Summary stays encoded: as a map, each snapshot in the history would cost several times the memory.
 	Summary json.RawMessage `json:"summary,omitempty"`
 	notes   notes
@@ -90,6 +94,7 @@ func newMetadata(location string) *metadata {
 		Location:        location,
 		LastColumnID:    schema.FirstFieldID - 1,
 		LastPartitionID: lastPartitionID,
+		Properties:      map[string]string{gcProperty: "false"},
 		// A REST catalog starts every table with these, so any others get the same ids there as here.
 		PartitionSpecs: []partitionSpec{{Fields: []specField{}}},
 		SortOrders:     []sortOrder{{Fields: []sortField{}}},
@@ -107,6 +112,7 @@ func decodeMetadata(data []byte) (*metadata, error) {
 		return nil, err
 	}
 	m.CurrentSnapshotID = max(0, m.CurrentSnapshotID) // Java writes -1 for none
+	m.NameMain()
 	slices.SortStableFunc(m.Snapshots, func(a, b snapshot) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) })
 	for i := range m.Snapshots {
 		_ = json.Unmarshal(m.Snapshots[i].Summary, &m.Snapshots[i].notes) // without notes, nothing is assumed of it

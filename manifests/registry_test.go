@@ -3,13 +3,11 @@ package manifests
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
 	"tarn/schema"
@@ -45,7 +43,7 @@ func (c *willfulCatalog) Commit(ctx context.Context, name Name, base Version, ne
 	if next, err = json.Marshal(m); err != nil {
 		return Version{}, err
 	}
-	key := fmt.Sprintf("%s/metadata/00001-%s-tarn.metadata.json", name.Folder(), uuid.NewString())
+	key := MetadataKey(name, 1)
 	c.current = Version{Location: c.store.URL(key), Metadata: []byte(strings.ReplaceAll(string(next), ", ", ","))}
 	return c.current, store.PutBytes(ctx, c.store, key, next)
 }

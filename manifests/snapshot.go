@@ -73,10 +73,11 @@ func (d *draft) encodeManifests(files *change, current []*manifest) (manifests [
 		}
 		kept, written := files.plan(current, of, limit, &d.snapshot)
 		for _, entries := range written {
-			// A manifest can outlive retention, and the values of removed rows must not. Scans ignore these entries.
-			if d.next.spec(of.specID).showsValues() {
-				entries = slices.DeleteFunc(entries, func(e entry) bool { return e.status == statusDeleted })
-			}
+			// Scans ignore the entries of removed files. A manifest can outlive retention, and the values of removed rows
+			// must not. And such an entry lets an engine delete the file, in which other vectors may still be in use.
+			entries = slices.DeleteFunc(entries, func(e entry) bool {
+				return e.status == statusDeleted && (d.next.spec(of.specID).showsValues() || files.puffins[e.Key])
+			})
 			if len(entries) == 0 {
 				continue
 			}

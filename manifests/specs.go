@@ -110,17 +110,18 @@ type sortOrder struct {
 }
 
 type sortField struct {
-	Source    int    `json:"source-id"`
-	Transform string `json:"transform"`
-	Direction string `json:"direction"`
-	NullOrder string `json:"null-order"`
+	Source    int     `json:"source-id,omitzero"`
+	Sources   carried `json:"source-ids,omitempty"` // another engine's transform of several columns
+	Transform string  `json:"transform"`
+	Direction string  `json:"direction"`
+	NullOrder string  `json:"null-order"`
 }
 
 func sortFieldOf(f schema.SortField) sortField {
 	if f.Descending {
-		return sortField{f.Source, string(schema.Identity), "desc", "nulls-first"}
+		return sortField{Source: f.Source, Transform: string(schema.Identity), Direction: "desc", NullOrder: "nulls-first"}
 	}
-	return sortField{f.Source, string(schema.Identity), "asc", "nulls-last"}
+	return sortField{Source: f.Source, Transform: string(schema.Identity), Direction: "asc", NullOrder: "nulls-last"}
 }
 
 // orderFor returns the id of a sort order, and adds it if it is new. The order ends before a column that is gone.

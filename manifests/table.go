@@ -68,6 +68,7 @@ func (t *Table) Properties() map[string]string {
 	delete(properties, snapshotProperty)
 	delete(properties, columnsProperty)
 	delete(properties, checksumKey)
+	delete(properties, gcProperty)
 	return properties
 }
 
@@ -115,7 +116,7 @@ func (t *Table) metadataKey(name string) string { return t.folder + "/metadata/"
 
 // read gets a file that must exist.
 func (t *Table) read(ctx context.Context, location string) ([]byte, error) {
-	key, err := t.keyOf(location)
+	key, err := t.keyOf(ownSpelling(location))
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +145,13 @@ func (t *Table) checkSeal(key string, data []byte) error {
 
 func (t *Table) readLocation(ctx context.Context, location string) (Version, error) {
 	data, err := t.read(ctx, location)
-	return Version{Location: location, Metadata: data}, err
+	if err != nil {
+		return Version{}, err
+	}
+	if data, err = Uncompressed(data); err != nil {
+		return Version{}, t.unusable(location, err)
+	}
+	return Version{Location: location, Metadata: data}, nil
 }
 
 func (t *Table) unusable(location string, cause error) error {
