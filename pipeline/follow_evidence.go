@@ -26,7 +26,6 @@ type evidence struct {
 // use is how a Relation message was understood.
 type use struct {
 	relation   *schema.Relation
-	xid        wal.XID
 	attributes []int16
 }
 
@@ -44,16 +43,7 @@ func sameRelation(a, b *schema.Relation) bool {
 }
 
 func (e *evidence) noteUse(u use) {
-	// Of like messages, the first and the last say all that the others would.
-	alike := 0
-	for i := range e.uses {
-		if sameRelation(e.uses[i].relation, u.relation) {
-			if alike++; alike == 2 {
-				e.uses = slices.Delete(e.uses, i, i+1)
-				break
-			}
-		}
-	}
+	e.uses = slices.DeleteFunc(e.uses, func(like use) bool { return sameRelation(like.relation, u.relation) })
 	e.uses = append(e.uses, u)
 }
 
@@ -108,7 +98,7 @@ func (e *evidence) noteLabels(changes schema.Changes, column int, attribute int1
 func (e *evidence) reconsider(shape *schema.Shape) (reason string) {
 	e.history = append(e.history, shape)
 	for _, use := range e.uses {
-		mapping, err := schema.Match(e.history, use.relation, use.xid)
+		mapping, err := schema.Match(e.history, use.relation)
 		if err != nil {
 			return err.Error()
 		}

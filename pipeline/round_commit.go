@@ -30,7 +30,7 @@ func (r *rounds) endRound() {
 		}
 	}
 	next := *r.leader.checkpoint
-	next.LSN, next.LastCommit, next.CurrentAt = position, last, r.current(last)
+	next.LSN, next.LastCommit, next.CurrentAt = position, last, r.current()
 	next.CommitInterval = r.config.CommitInterval
 	next.Settings, next.Skipped = r.look.settings, skippedOf(r.look.inventory)
 	next.Policy, next.Tag = r.lastingPolicy(), r.nextTag()

@@ -15,7 +15,7 @@ func (c Config) heartbeat() time.Duration {
 }
 
 // current returns the time before which every commit has been decoded.
-func (r *rounds) current(last wal.Commit) time.Time {
+func (r *rounds) current() time.Time {
 	// A time that is yet to come is from before the source's clock was set back, and would vouch for later commits.
 	horizon := r.look.pulse.Time.Add(clockTolerance)
 	if r.currentAt.After(horizon) {
@@ -26,7 +26,7 @@ func (r *rounds) current(last wal.Commit) time.Time {
 			r.currentAt = at
 		}
 	}
-	passed(last.LSN, last.Time)
+	passed(r.stream.Position(), r.stream.Clock())
 	passed(r.job.target, r.job.targetAt)
 	for _, pulse := range r.leader.watcher.recent() {
 		passed(pulse.Inserted, pulse.Time)

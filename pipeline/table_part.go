@@ -68,10 +68,10 @@ func (s *session) route(relation *schema.Relation, commit wal.Commit) (ingest.Ro
 		if commit.LSN < p.from { // a commit exactly at from is the first that the part lacks
 			return ingest.Route{From: p.from}, nil
 		}
-		mapping, mismatch := schema.Match(p.history, relation, commit.XID)
+		mapping, mismatch := schema.Match(p.history, relation)
 		switch {
 		case mismatch == nil:
-			return p.route(relation, commit.XID, mapping), nil
+			return p.route(relation, mapping), nil
 		case !looked:
 			looked, err = true, s.lookAgain()
 		default:
@@ -119,8 +119,8 @@ func (s *session) partOf(oid uint32) (*part, error) {
 	return t.parts[oid], nil
 }
 
-func (p *part) route(relation *schema.Relation, xid wal.XID, mapping schema.Mapping) ingest.Route {
-	p.noteUse(use{relation, xid, mapping.Attributes})
+func (p *part) route(relation *schema.Relation, mapping schema.Mapping) ingest.Route {
+	p.noteUse(use{relation, mapping.Attributes})
 	version := p.table.version
 	route := ingest.Route{
 		Layout: version.Layout, Absent: mapping.Absent, Key: version.Shape.KeyColumns(version.Shape.Part(p.oid)), To: p,

@@ -2,10 +2,7 @@ package schema
 
 import (
 	"errors"
-	"maps"
 	"slices"
-
-	"tarn/wal"
 )
 
 // Relation is what the stream says of a part's columns at some point in the log.
@@ -45,18 +42,13 @@ var (
 	errIdentity  = errors.New("its replica identity changed")
 )
 
-// Match finds the one way in which rel, as transaction xid saw it, fits a table that went through these shapes, and
-// maps it to the last of them. An error means that the part must be copied.
-func Match(history []*Shape, rel *Relation, xid wal.XID) (Mapping, error) {
+// Match finds the one way in which rel fits a table that went through these shapes, and maps it to the last of them.
+// An error means that the part must be copied.
+func Match(history []*Shape, rel *Relation) (Mapping, error) {
 	shape := history[len(history)-1]
 	part := shape.Part(rel.OID)
 	candidates := candidatesOf(history, rel.OID)
-	// Names and types can change and change back, so they decide only what order leaves open, and not alone.
-	picked, ok := onlyFit(candidates, rel.Columns, func(candidate, RelationColumn) bool { return true })
-	if !ok {
-		picked, ok = onlyFit(candidates, rel.Columns, candidate.fits)
-		ok = ok && inTime(candidates, picked, xid)
-	}
+	picked, ok := onlyFit(candidates, rel.Columns)
 	for i, chosen := range picked {
 		c := candidates[chosen]
 		ok = ok && (c.attribute == 0 || slices.Contains(c.types, rel.Columns[i].TypeOID))
@@ -84,63 +76,8 @@ func Match(history []*Shape, rel *Relation, xid wal.XID) (Mapping, error) {
 	return m, checkIdentity(history, rel, m)
 }
 
-// candidate is a column that the part had at some time in its history.
-type candidate struct {
-	attribute int16    // in the last shape
-	names     []string // empty if unknown
-	types     []uint32 // empty if unknown
-	always    bool     // in every shape
-	droppedBy wal.XID
-}
-
-// mayBeAbsent knows that columns are added in the order of their numbers: none comes after one that is yet to be added.
-func (c candidate) mayBeAbsent(atEnd bool) bool { return c.droppedBy != 0 || atEnd && !c.always }
-
-func (c candidate) fits(column RelationColumn) bool {
-	return (len(c.types) == 0 || slices.Contains(c.types, column.TypeOID)) &&
-		(len(c.names) == 0 || slices.Contains(c.names, column.Name))
-}
-
-func candidatesOf(history []*Shape, oid uint32) []candidate {
-	byNumber := map[int16]candidate{}
-	var first, last *Part
-	for _, shape := range history {
-		part := shape.Part(oid)
-		if part == nil {
-			continue
-		}
-		if last = part; first == nil {
-			first = part
-		}
-		for _, sent := range part.Sent {
-			c := byNumber[sent.Number]
-			c.attribute, c.always = sent.Attribute, c.always || part == first
-			c.types = append(c.types, sent.TypeOID)
-			if column := shape.Column(sent.Attribute); column >= 0 {
-				c.names = append(c.names, shape.Columns[column].Name)
-			}
-			byNumber[sent.Number] = c
-		}
-	}
-	// This brings in the columns that came and went between two looks too.
-	for number, xid := range last.Dropped {
-		if _, before := first.Dropped[number]; !before {
-			c := byNumber[number]
-			c.attribute, c.always, c.droppedBy = 0, false, xid
-			byNumber[number] = c
-		}
-	}
-	var candidates []candidate
-	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		candidates = append(candidates, byNumber[number])
-	}
-	return candidates
-}
-
 // onlyFit gives each column a candidate, in order, if there is exactly one way to do that.
-func onlyFit(
-	candidates []candidate, columns []RelationColumn, fits func(candidate, RelationColumn) bool,
-) ([]int, bool) {
+func onlyFit(candidates []candidate, columns []RelationColumn) ([]int, bool) {
 	spare := len(candidates) - len(columns)
 	if spare < 0 {
 		return nil, false
@@ -148,7 +85,7 @@ func onlyFit(
 	// ways[i][s] counts, up to two, the ways to place columns[i:] once s candidates have been passed over.
 	ways := make([][]uint8, len(columns)+1)
 	takes := func(i, s int) uint8 {
-		if i < len(columns) && fits(candidates[i+s], columns[i]) {
+		if i < len(columns) && candidates[i+s].mayBe(columns[i]) {
 			return ways[i+1][s]
 		}
 		return 0
@@ -175,17 +112,6 @@ func onlyFit(
 		picked[i] = i + s
 	}
 	return picked, true
-}
-
-// inTime guards a match by name against a name that went from one column to another: of the dropped columns, the
-// match must pass over just those that an earlier transaction dropped.
-func inTime(candidates []candidate, picked []int, xid wal.XID) bool {
-	for i, c := range candidates {
-		if c.droppedBy != 0 && (c.droppedBy == xid || c.droppedBy.Precedes(xid) == slices.Contains(picked, i)) {
-			return false
-		}
-	}
-	return true
 }
 
 // checkIdentity makes sure that the old tuples of rel hold the key by which the lake finds rows.

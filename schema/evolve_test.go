@@ -23,8 +23,9 @@ const (
 
 // catalogTable stands in for the catalog's rows of one table. Each migration is a transaction of its own.
 type catalogTable struct {
-	xid     wal.XID
-	columns []catalogColumn
+	xid      wal.XID
+	rewrites uint32
+	columns  []catalogColumn
 }
 
 type catalogColumn struct {
@@ -60,9 +61,17 @@ func (c *catalogTable) add(name string, typeOID uint32) *catalogColumn {
 	return c.alter(name)
 }
 
+func (c *catalogTable) retype(name string, typeOID uint32) {
+	column := c.alter(name)
+	if (column.typeOID == int4OID) != (typeOID == int4OID) {
+		c.rewrites++
+	}
+	column.typeOID = typeOID
+}
+
 func (c *catalogTable) shape() *schema.Shape {
 	shape := &schema.Shape{OID: tableOID}
-	heap := schema.Heap{OID: tableOID, FileNode: 1, Writer: createdBy, Missing: map[int16]string{}}
+	heap := schema.Heap{OID: tableOID, FileNode: 1 + c.rewrites, Writer: createdBy, Missing: map[int16]string{}}
 	part := schema.Part{
 		OID: tableOID, Membership: "listed", ByName: true, Key: []int16{1}, KeyConstraint: 1,
 		Width: int16(len(c.columns)), Dropped: map[int16]wal.XID{},
@@ -81,7 +90,9 @@ func (c *catalogTable) shape() *schema.Shape {
 		}
 		attribute.Form = string(attribute.Type.Kind)
 		shape.Columns = append(shape.Columns, attribute)
-		part.Sent = append(part.Sent, schema.Sent{Number: number, Attribute: number, TypeOID: column.typeOID})
+		part.Sent = append(part.Sent, schema.Sent{
+			Number: number, Attribute: number, TypeOID: column.typeOID, Writer: column.writer,
+		})
 	}
 	part.Heaps = []schema.Heap{heap}
 	shape.Parts = []schema.Part{part}
@@ -91,13 +102,11 @@ func (c *catalogTable) shape() *schema.Shape {
 // write is a transaction that changed a row, with the true numbers of the columns that it sent.
 type write struct {
 	relation *schema.Relation
-	xid      wal.XID
 	numbers  []int16
 }
 
 func (c *catalogTable) write() write {
-	c.xid++
-	w := write{relation: &schema.Relation{OID: tableOID}, xid: c.xid}
+	w := write{relation: &schema.Relation{OID: tableOID}}
 	for i, column := range c.columns {
 		if !column.dropped {
 			sent := schema.RelationColumn{Name: column.name, TypeOID: column.typeOID, Typmod: -1, Key: i == 0}
@@ -143,6 +152,13 @@ func TestMatchFollowsAWriteThroughMigrations(t *testing.T) {
 		"one dropped, another added": {
 			func(c *catalogTable) { c.alter("a").dropped = true; c.add("c", textOID) }, nothing, false,
 		},
+		"the last replaced by another type": {
+			func(c *catalogTable) { c.alter("b").dropped = true; c.add("b", int4OID) }, nothing, false,
+		},
+		"the last replaced, and renamed later": {
+			func(c *catalogTable) { c.alter("b").dropped = true; c.add("b", textOID) },
+			func(c *catalogTable) { c.alter("b").name = "c" }, true,
+		},
 		"added on both sides": {
 			func(c *catalogTable) { c.add("c", textOID) }, func(c *catalogTable) { c.add("d", textOID) }, false,
 		},
@@ -168,7 +184,7 @@ func TestMatchFollowsAWriteThroughMigrations(t *testing.T) {
 			c.before(table)
 			w := table.write()
 			c.after(table)
-			mapping, err := schema.Match([]*schema.Shape{first, table.shape()}, w.relation, w.xid)
+			mapping, err := schema.Match([]*schema.Shape{first, table.shape()}, w.relation)
 			if err == nil || !c.mayCopy {
 				require.NoError(t, err)
 				require.Equal(t, table.truth(w), mapping.Attributes)
@@ -178,7 +194,8 @@ func TestMatchFollowsAWriteThroughMigrations(t *testing.T) {
 }
 
 func TestMatchIsRightOrGivesUp(t *testing.T) {
-	names, types := rapid.SampledFrom([]string{"a", "b", "c", "d"}), rapid.SampledFrom([]uint32{textOID, varcharOID})
+	names := rapid.SampledFrom([]string{"a", "b", "c", "d"})
+	types := rapid.SampledFrom([]uint32{textOID, varcharOID, int4OID})
 	check(t, func(t *rapid.T) {
 		table := tableOf("a", "b")
 		history := []*schema.Shape{table.shape()}
@@ -193,7 +210,7 @@ func TestMatchIsRightOrGivesUp(t *testing.T) {
 			case step <= 2 && table.find(other) < 0:
 				table.alter(name).name = other
 			case step == 3:
-				table.alter(name).typeOID = types.Draw(t, "type")
+				table.retype(name, types.Draw(t, "type"))
 			case step == 4:
 				history = append(history, table.shape())
 			}
@@ -201,7 +218,7 @@ func TestMatchIsRightOrGivesUp(t *testing.T) {
 		}
 		history = append(history, table.shape())
 		for _, w := range writes {
-			if mapping, err := schema.Match(history, w.relation, w.xid); err == nil {
+			if mapping, err := schema.Match(history, w.relation); err == nil {
 				require.Equal(t, table.truth(w), mapping.Attributes, "%+v in %+v", w.relation.Columns, table.columns)
 			}
 		}
@@ -213,7 +230,7 @@ func TestMatchGivesOldWritesTheDefaultsOfLaterColumns(t *testing.T) {
 	first, w := table.shape(), table.write()
 	table.add("plain", textOID)
 	table.add("filled", int4OID).missing = "7"
-	mapping, err := schema.Match([]*schema.Shape{first, table.shape()}, w.relation, w.xid)
+	mapping, err := schema.Match([]*schema.Shape{first, table.shape()}, w.relation)
 	require.NoError(t, err)
 	require.Equal(t, []schema.Absent{{Column: 2}, {Column: 3, Text: []byte("7")}}, mapping.Absent)
 }
@@ -229,7 +246,7 @@ func TestMatchRefusesWhatNoLookSaw(t *testing.T) {
 		table := tableOf("a")
 		w := table.write()
 		change(w.relation)
-		_, err := schema.Match([]*schema.Shape{table.shape()}, w.relation, w.xid)
+		_, err := schema.Match([]*schema.Shape{table.shape()}, w.relation)
 		require.Error(t, err, name)
 	}
 }

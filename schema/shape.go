@@ -63,9 +63,10 @@ type Part struct {
 
 // Sent is a column of a Part as the server sends it.
 type Sent struct {
-	Number    int16  `json:"n"`           // in the Part, whose order may not be the root's
-	Attribute int16  `json:"a,omitempty"` // zero if the lake leaves it out
-	TypeOID   uint32 `json:"t"`
+	Number    int16   `json:"n"`           // in the Part, whose order may not be the root's
+	Attribute int16   `json:"a,omitempty"` // zero if the lake leaves it out
+	TypeOID   uint32  `json:"t"`
+	Writer    wal.XID `json:"w"` // the xmin of its catalog row
 }
 
 // Heap is a relation that stores rows: the Part itself, or a partition that it hides.

@@ -232,7 +232,9 @@ func (d *description) part(u *unit) schema.Part {
 		if c.Dropped {
 			part.Dropped[c.Number] = c.Writer
 		} else if publication.sends(u.relation, c) {
-			part.Sent = append(part.Sent, schema.Sent{Number: c.Number, Attribute: attributes[c.Name], TypeOID: c.TypeOID})
+			part.Sent = append(part.Sent, schema.Sent{
+				Number: c.Number, Attribute: attributes[c.Name], TypeOID: c.TypeOID, Writer: c.Writer,
+			})
 		}
 	}
 	part.Key, part.KeyConstraint = d.keyOf(u, attributes)

@@ -62,6 +62,9 @@ func followedInTheLake() []migration {
 		{name: "rename and reuse the name", setup: plain, polars: true, steps: around(alter("RENAME a TO z", "ADD a text"))},
 		{name: "rename and back", setup: plain, steps: steps(alter("RENAME a TO z"), touch, alter("RENAME z TO a"))},
 		{name: "add and drop", setup: plain, steps: steps(alter("ADD c int DEFAULT 1"), touch, alter("DROP c"), touch)},
+		{name: "drop and add and write at once", setup: plain, steps: around(alter("DROP a", "ADD c text") + touch)},
+		{name: "last column replaced", setup: plain, steps: steps(
+			touch, alter("DROP v", "ADD v text")+"UPDATE t SET v = 'v' WHERE id = 4")},
 		{name: "widen varchar", setup: plain, steps: around(alter("ALTER b TYPE varchar(99)"))},
 		{name: "varchar to text", setup: plain, steps: around(alter("ALTER b TYPE text"))},
 		{name: "widen numeric", setup: plain, polars: true, steps: steps(
@@ -192,6 +195,9 @@ func ambiguous() []migration {
 			alter("ADD c varchar")+"UPDATE t SET c = 'first'", alter("ALTER c TYPE text", "ADD d varchar"))},
 		{name: "new column changes its type", setup: "CREATE TABLE t (id int PRIMARY KEY, a text, b text)", steps: steps(
 			alter("DROP a", "ADD a text"), "INSERT INTO t VALUES (3, 'b', 'a')", alter("ALTER a TYPE varchar"))},
+		// A savepoint's id is later than that of the transaction which writes after it.
+		{name: "replaced in a savepoint and renamed", setup: plain, steps: steps(
+			"BEGIN; SAVEPOINT s;"+alter("DROP v", "ADD v int")+"UPDATE t SET v = 7; COMMIT", alter("RENAME v TO w"))},
 		{name: "dropped in the middle of a migration", setup: plain, steps: steps(
 			alter("ADD c int", "DROP n")+touch, alter("ADD d text"))},
 		{name: "type changed and back", setup: plain, steps: around(

@@ -36,12 +36,12 @@ func TestATablePublishedDuringAWriteLosesNoLaterChange(t *testing.T) {
 }
 
 // The stream gives such a commit the time that its session has claimed, which can be any.
-func TestTheTimeOfAReplicationOriginStopsNothing(t *testing.T) {
+func TestTheTimeOfAReplicationOriginStopsNothingAndVouchesForNothing(t *testing.T) {
 	p := shared(t)
 	p.Sync()
 	p.Sudo(fmt.Sprintf("SELECT pg_replication_origin_create('%s')", p.Name))
 	p.Sudo(fmt.Sprintf("SELECT pg_replication_origin_session_setup('%s')", p.Name))
-	for _, claim := range []string{"'infinity'", "'-infinity'", "'12000-01-01'"} {
+	for _, claim := range []string{"'infinity'", "'-infinity'", "'12000-01-01'", "now() + '50 s'"} {
 		p.Sudo("SELECT pg_replication_origin_xact_setup('0/1', " + claim + "); INSERT INTO t DEFAULT VALUES")
 		p.Sync()
 		require.True(t, p.Latest().CurrentAt.Before(time.Now()), claim)
