@@ -14,6 +14,7 @@ import (
 	"tarn/internal/pause"
 	"tarn/manifests"
 	"tarn/pipeline/cut"
+	"tarn/pipeline/statetable"
 	"tarn/sink"
 	"tarn/source"
 	"tarn/wal"
@@ -39,9 +40,19 @@ type job struct {
 	strikes strikes
 	tally   tally
 
-	led     bool
-	billed  bool                  // the checkpoints' usage has its last writes
-	reached *manifests.Checkpoint // that ended it
+	led    bool
+	billed bool // the checkpoints' usage has its last writes
+	state  *statetable.Table
+
+	// from is the first checkpoint that it saw, which may be none, and reached the one that ended it.
+	begun         bool
+	from, reached *manifests.Checkpoint
+}
+
+func (j *job) begin(latest *manifests.Checkpoint) {
+	if !j.begun {
+		j.begun, j.from = true, latest
+	}
 }
 
 func (j *job) covers(name source.Name) bool { return j.only == nil || slices.Contains(j.only, name) }
@@ -70,6 +81,7 @@ func (j *job) outcome(checkpoint *manifests.Checkpoint) (done bool, err error) {
 // run leads sessions until the job is done.
 func (p *Pipeline) run(ctx context.Context, j *job) error {
 	defer p.guard(ctx)()
+	j.state = p.stateTable()
 	for failures := 1; ; failures++ {
 		began, from := time.Now(), p.Activity().Rounds
 		err := p.attempt(ctx, j)
@@ -185,13 +197,21 @@ func (p *Pipeline) currentLeader(ctx context.Context, conn *source.Conn) (*sourc
 
 // checkOnLeader reads how far another leader has come with the job, and whether it should be asked to hurry.
 func (p *Pipeline) checkOnLeader(ctx context.Context, j *job) (done, urgent bool, err error) {
+	checkpoints := p.lake.Checkpoints(p.config.Slot)
+	if !j.begun {
+		latest, err := checkpoints.Latest(ctx)
+		if err != nil {
+			return false, true, err
+		}
+		j.begin(latest)
+	}
 	if j.request != "" {
 		// The leader removes a request only after a checkpoint that has taken it up.
 		if _, err := p.store.Size(ctx, j.request); !errors.Is(err, fs.ErrNotExist) {
 			return false, true, err
 		}
 	}
-	checkpoint, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
+	checkpoint, err := checkpoints.Newer(ctx, j.from)
 	if err != nil || checkpoint == nil {
 		return false, true, err
 	}

@@ -16,13 +16,13 @@ const (
 	lastWord = 3 * time.Second
 )
 
-func (p *Pipeline) stateTable() statetable.Table {
-	return statetable.Table{Slot: p.config.Slot, Lake: p.lake, Store: p.store, Log: p.log}
+func (p *Pipeline) stateTable() *statetable.Table {
+	return &statetable.Table{Slot: p.config.Slot, Lake: p.lake, Store: p.store, Log: p.log}
 }
 
 func (s *session) keepState(first *manifests.Checkpoint) *statetable.Keeper {
 	c := &s.config
-	keeper := statetable.NewKeeper(s.stateTable(), statetable.Intervals{
+	keeper := statetable.NewKeeper(s.job.state, statetable.Intervals{
 		NewState:    c.Scale.pause(newStateInterval),
 		NewSnapshot: min(max(c.CommitInterval, c.Scale.pause(newSnapshotInterval)), c.heartbeat()),
 		NewTime:     c.heartbeat(),
@@ -38,11 +38,11 @@ func (p *Pipeline) leaveState(ctx context.Context, j *job) error {
 		if j.reached != nil && (j.reached.Policy.Catalog == "") != (p.config.Catalog.URI == "") {
 			return nil
 		}
-		return p.stateTable().Show(ctx)
+		return j.state.Show(ctx, j.reached)
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWord)
 	defer cancel()
-	if err := p.stateTable().Show(ctx); err != nil {
+	if err := j.state.Show(ctx, nil); err != nil {
 		p.log.Warn("writing the state table failed, and is left to the next sync", "error", err)
 	}
 	return nil

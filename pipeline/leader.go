@@ -142,6 +142,7 @@ func (p *Pipeline) lead(ctx context.Context, conn *source.Conn, j *job) error {
 		return err
 	}
 	defer l.close()
+	j.begin(l.checkpoint)
 	p.removeAbandonedScratch()
 	err = p.subject().FindGap(ctx, l.replication, l.identity, l.slot, l.checkpoint)
 	if errors.Is(err, preflight.ErrGap) && p.config.RecopyOnSlotLoss {

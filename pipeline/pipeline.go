@@ -79,10 +79,14 @@ func (p *Pipeline) lastCheckpoint(ctx context.Context) (*manifests.Checkpoint, e
 // tablesMatching returns the pipeline's tables that the patterns match, or all of them if there are none.
 func (p *Pipeline) tablesMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
 	checkpoint, err := p.lastCheckpoint(ctx)
-	if err == nil {
-		_, err = p.policyFor(checkpoint)
-	}
 	if err != nil {
+		return nil, err
+	}
+	return p.tablesIn(checkpoint, patterns)
+}
+
+func (p *Pipeline) tablesIn(checkpoint *manifests.Checkpoint, patterns []string) ([]source.Name, error) {
+	if _, err := p.policyFor(checkpoint); err != nil {
 		return nil, err
 	}
 	present := slices.DeleteFunc(slices.Clone(checkpoint.Tables), cut.IsGone)

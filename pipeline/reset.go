@@ -30,7 +30,7 @@ func (p *Pipeline) Reset(ctx context.Context) error {
 	if err := l.prepare(ctx, true); err != nil {
 		return err
 	}
-	return p.stateTable().Show(ctx)
+	return p.stateTable().Show(ctx, nil)
 }
 
 // forget gives up the position and then the slot. In that order, a crash leaves a pipeline that starts anew.

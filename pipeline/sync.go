@@ -30,14 +30,11 @@ func (p *Pipeline) SyncAndTag(ctx context.Context, tag string) (*Report, error) 
 
 func (p *Pipeline) syncOnce(ctx context.Context, tag string) (*Report, error) {
 	started, j := time.Now(), &job{selection: &p.config.Selection, finite: true}
-	from, err := p.lake.Checkpoints(p.config.Slot).Latest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err = p.runSync(ctx, j); err == nil && tag != "" {
+	err := p.runSync(ctx, j)
+	if err == nil && tag != "" {
 		err = p.tag(ctx, j, tag)
 	}
-	return p.report(j, started, from), err
+	return p.report(j, started), err
 }
 
 // tag takes a job that is done on to a tagged cut.

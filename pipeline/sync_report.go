@@ -34,8 +34,8 @@ type TableRows struct {
 }
 
 // report returns nil for a job that reached no checkpoint.
-func (p *Pipeline) report(j *job, started time.Time, from *manifests.Checkpoint) *Report {
-	to := j.reached
+func (p *Pipeline) report(j *job, started time.Time) *Report {
+	from, to := j.from, j.reached
 	if to == nil {
 		return nil
 	}

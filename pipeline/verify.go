@@ -39,11 +39,8 @@ type VerifiedTable struct {
 // Verify compares the tables that the patterns match, or all, with the source at one LSN while writes go on. It
 // changes nothing and needs no leader. The error is of class fault.Difference if a table is not equal.
 func (p *Pipeline) Verify(ctx context.Context, patterns []string) (*Verification, error) {
-	names, err := p.tablesMatching(ctx, patterns)
+	names, err := p.mirrorsMatching(ctx, patterns)
 	if err != nil {
-		return nil, err
-	}
-	if names, err = p.mirroredAmong(ctx, names); err != nil {
 		return nil, err
 	}
 	v := &Verification{Tables: []VerifiedTable{}}
@@ -69,9 +66,13 @@ func (p *Pipeline) Verify(ctx context.Context, patterns []string) (*Verification
 	return v, v.verdict()
 }
 
-// mirroredAmong leaves out the tables that have only a change log.
-func (p *Pipeline) mirroredAmong(ctx context.Context, names []source.Name) ([]source.Name, error) {
+// mirrorsMatching leaves out the tables that have only a change log.
+func (p *Pipeline) mirrorsMatching(ctx context.Context, patterns []string) ([]source.Name, error) {
 	checkpoint, err := p.lastCheckpoint(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := p.tablesIn(checkpoint, patterns)
 	if err != nil || len(names) == 0 {
 		return names, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -187,4 +188,33 @@ func TestWhatATableSkipsAfterACrashIsNotCounted(t *testing.T) {
 	p.Exec("DELETE FROM t WHERE id = 1")
 	require.Equal(t, map[string]rows{"t": {Delete: 1}}, run(t, p).byTable())
 	p.Equal()
+}
+
+// counting counts the reads of checkpoints.
+type counting struct {
+	store.Store
+	reads *sync.Map
+}
+
+func (s counting) Get(ctx context.Context, key string) ([]byte, error) {
+	if strings.Contains(key, "/checkpoints/") {
+		count, _ := s.reads.LoadOrStore(key, new(atomic.Int64))
+		count.(*atomic.Int64).Add(1)
+	}
+	return s.Store.Get(ctx, key)
+}
+
+func TestARunReadsItsCheckpointOnce(t *testing.T) {
+	p := newPipeline(t)
+	p.Sync()
+	before, reads := p.Latest(), &sync.Map{}
+	got, err := open(t, p, func(s store.Store) store.Store { return counting{s, reads} }).SyncOnce(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, before.LSN, got.FromLSN)
+	require.Equal(t, checkpointed(t, p), shown(p))
+	var most int64
+	for _, count := range reads.Range {
+		most = max(most, count.(*atomic.Int64).Load())
+	}
+	require.EqualValues(t, 1, most)
 }

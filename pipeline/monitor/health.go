@@ -26,7 +26,7 @@ const (
 	Unknown   Health = "unknown" // without the source, quiet and stopped look alike
 )
 
-// roundAllowance is what a healthy round may take beyond the commit interval. It also covers the 10 s after which a
+// roundAllowance is what a healthy round may take beyond the commit interval. It also covers the 8 s after which a
 // leader checkpoints a position that moved without any change to its tables.
 const roundAllowance = 30 * time.Second
 

@@ -15,13 +15,13 @@ type Intervals struct{ NewState, NewSnapshot, NewTime time.Duration }
 
 // Keeper has the table follow a leader's checkpoints, on a goroutine that no round waits for.
 type Keeper struct {
-	table     Table
+	table     *Table
 	intervals Intervals
 	offered   chan *manifests.Checkpoint
 }
 
 // NewKeeper returns one for the caller to run.
-func NewKeeper(table Table, intervals Intervals) *Keeper {
+func NewKeeper(table *Table, intervals Intervals) *Keeper {
 	return &Keeper{table, intervals, make(chan *manifests.Checkpoint, 1)}
 }
 
@@ -36,6 +36,7 @@ func (k *Keeper) Offer(checkpoint *manifests.Checkpoint) {
 
 // Run returns when ctx ends. It begins as if it had just written, so that a short job writes only once, at its end.
 func (k *Keeper) Run(ctx context.Context, latest *manifests.Checkpoint) {
+	k.table.readAhead(ctx)
 	var shown *manifests.Checkpoint
 	for triedAt, failures := time.Now(), 0; ; {
 		var due <-chan time.Time
@@ -52,7 +53,7 @@ func (k *Keeper) Run(ctx context.Context, latest *manifests.Checkpoint) {
 		case latest = <-k.offered:
 		case <-due:
 			triedAt = time.Now()
-			if err := k.table.Show(ctx); err == nil {
+			if err := k.table.Show(ctx, latest); err == nil {
 				shown, failures = latest, 0
 			} else if failures++; ctx.Err() == nil {
 				k.table.Log.Warn("writing the state table failed, and is put off", "error", err)

@@ -1,8 +1,8 @@
 // Package statetable shows the newest checkpoint as an Iceberg table, for those who have only SQL.
 //
-// Any process may rewrite it, and none keeps anything of it. Each reads the table first and the checkpoint second, and
-// its commit fails if another came between. So the table never goes back and never says more than a checkpoint, and
-// the next rewrite mends what a crash left.
+// Any process may rewrite it. Each reads the table first, and then takes a checkpoint that is no older than the one
+// shown, and its commit fails if another came between. So the table never goes back and never says more than a
+// checkpoint, and the next rewrite mends what a crash left.
 package statetable
 
 import (
@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
-	"sync"
 	"time"
 
 	"tarn/fault"
@@ -33,12 +32,14 @@ const (
 	Writes = 5
 )
 
-// Table is the state table of one pipeline.
+// Table is the state table of one pipeline. It is for one goroutine at a time.
 type Table struct {
 	Slot  string
 	Lake  *manifests.Lake
 	Store store.Store
 	Log   *slog.Logger
+
+	ahead *manifests.Table // read for the next rewrite
 }
 
 // Name returns that of a slot's state table.
@@ -46,13 +47,21 @@ func Name(slot string) manifests.Name {
 	return manifests.Name{Namespace: source.StateNamespace, Table: slot}
 }
 
-// Show brings the table up to the newest checkpoint. It fails only if a retry may work: the table is a
-// convenience, and a pipeline does not stop for want of it.
-func (t Table) Show(ctx context.Context) error {
+// readAhead saves the next rewrite its round trips. That one reports any failure.
+func (t *Table) readAhead(ctx context.Context) {
+	t.ahead = nil
+	if table, err := t.Lake.Table(ctx, Name(t.Slot), ""); err == nil && table.Load(ctx) == nil {
+		t.ahead = table
+	}
+}
+
+// Show brings the table up to a checkpoint, or with nil to the newest. It fails only if a retry may work: the table is
+// a convenience, and a pipeline does not stop for want of it.
+func (t *Table) Show(ctx context.Context, checkpoint *manifests.Checkpoint) error {
 	const attempts = 5
-	err := t.rewrite(ctx)
+	err := t.rewrite(ctx, checkpoint)
 	for tries := 1; tries < attempts && errors.Is(err, manifests.ErrConflict); tries++ {
-		err = t.rewrite(ctx)
+		err = t.rewrite(ctx, checkpoint)
 	}
 	location := t.Store.URL(Name(t.Slot).Folder())
 	switch {
@@ -66,20 +75,22 @@ func (t Table) Show(ctx context.Context) error {
 	return nil
 }
 
-func (t Table) rewrite(ctx context.Context) error {
-	table, err := t.Lake.Table(ctx, Name(t.Slot), "")
-	if err != nil {
-		return err
+func (t *Table) rewrite(ctx context.Context, checkpoint *manifests.Checkpoint) (err error) {
+	table := t.ahead
+	if t.ahead = nil; table == nil {
+		if table, err = t.Lake.Table(ctx, Name(t.Slot), ""); err != nil {
+			return err
+		}
 	}
 	shown := table.Properties()
 	if table.Location() != "" && shown[propertyCheckpoint] == "" {
 		return fault.Operator.Errorf("%s is not a table that tarn wrote: move it away", table.Location())
 	}
-	var loading sync.WaitGroup
-	loading.Go(func() { _ = table.Load(ctx) }) // to save the commit its round trips; that reports any failure
-	checkpoint, err := t.Lake.Checkpoints(t.Slot).Latest(ctx)
-	if loading.Wait(); err != nil || checkpoint == nil {
-		return err
+	sequence, _ := strconv.ParseUint(shown[propertyCheckpoint], 10, 64)
+	if checkpoint == nil || checkpoint.Sequence < sequence {
+		if checkpoint, err = t.Lake.Checkpoints(t.Slot).Latest(ctx); err != nil || checkpoint == nil {
+			return err
+		}
 	}
 	commit := manifests.Commit{LSN: checkpoint.LSN, Properties: map[string]string{
 		propertySlot: t.Slot, propertyTidy: "true", propertyCheckpoint: strconv.FormatUint(checkpoint.Sequence, 10),
@@ -103,7 +114,7 @@ func (t Table) rewrite(ctx context.Context) error {
 	return err
 }
 
-func (t Table) write(
+func (t *Table) write(
 	ctx context.Context, layout schema.Layout, checkpoint *manifests.Checkpoint,
 ) ([]manifests.File, error) {
 	if len(checkpoint.Tables) == 0 {
@@ -121,7 +132,7 @@ func (t Table) write(
 // collect removes old files with the first rewrite of each half grace period, which needs no record of when it
 // last did. A file goes only if two collections found it, and each follows a commit, so whoever wrote a file before
 // the first can no longer commit it.
-func (t Table) collect(
+func (t *Table) collect(
 	ctx context.Context, table *manifests.Table, shownAt string, checkpoint *manifests.Checkpoint,
 ) {
 	grace := checkpoint.Policy.Schedule().Grace
