@@ -3,10 +3,10 @@ package catalog
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/pause"
 	"tarn/manifests"
 )
 
@@ -24,7 +24,6 @@ func defaultPatience() patience {
 
 // try repeats an attempt until it succeeds, conflicts or fails in a way that someone must mend.
 func (p *patience) try(ctx context.Context, attempt func() (manifests.Version, error)) (manifests.Version, error) {
-	pause := p.firstPause
 	for n := 1; ; n++ {
 		version, err := attempt()
 		switch {
@@ -35,11 +34,8 @@ func (p *patience) try(ctx context.Context, attempt func() (manifests.Version, e
 		case n == p.attempts, errors.Is(err, manifests.ErrConflict), fault.ClassOf(err) != fault.Transient:
 			return manifests.Version{}, err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, pause.Jittered(pause.Backoff(n, p.firstPause, p.lastPause))) {
 			return manifests.Version{}, ctx.Err()
-		case <-time.After(pause/2 + rand.N(pause/2)):
 		}
-		pause = min(2*pause, p.lastPause)
 	}
 }

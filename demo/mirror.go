@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tarn/internal/blackbox"
+	"tarn/internal/pause"
 )
 
 //go:embed shop.sql
@@ -57,7 +58,7 @@ func (d demo) trade(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	for pause(ctx, time.Millisecond) {
+	for pause.For(ctx, time.Millisecond) {
 		if _, err := conn.Exec(context.WithoutCancel(ctx), "CALL trade()"); err != nil {
 			return err
 		}
@@ -68,7 +69,7 @@ func (d demo) trade(ctx context.Context) error {
 func (d demo) watch(ctx context.Context) error {
 	orders, start := ledger{"orders", "amount"}, time.Now()
 	var last totals
-	for seen := 0; seen < commitsToWatch && pause(ctx, 200*time.Millisecond); {
+	for seen := 0; seen < commitsToWatch && pause.For(ctx, 200*time.Millisecond); {
 		lake, err := orders.inLake(ctx, d.tarn.Lake)
 		if err != nil {
 			return err
@@ -81,14 +82,4 @@ func (d demo) watch(ctx context.Context) error {
 		seen++
 	}
 	return ctx.Err()
-}
-
-// pause reports whether ctx outlasted the wait.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"tarn/internal/pause"
 	"tarn/source"
 	"tarn/wal"
 )
@@ -165,9 +166,7 @@ func (r *Reader) connection(ctx context.Context) (*source.Conn, error) {
 		if !source.IsBusy(err) || tries == patience {
 			return conn, err
 		}
-		select {
-		case <-time.After(500 * time.Millisecond):
-		case <-ctx.Done():
+		if !pause.For(ctx, 500*time.Millisecond) {
 			return nil, context.Cause(ctx)
 		}
 	}

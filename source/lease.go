@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"tarn/internal/pause"
 )
 
 // leaseTerms makes wal_sender_timeout, or a minute where that is off, hold before the stream has started too.
@@ -42,11 +44,9 @@ func (r *Replication) takeLease(ctx context.Context) error {
 }
 
 // renewAfter sends a bare Sync, since any command would end an exported snapshot. A failure shows at the next command.
-func (r *Replication) renewAfter(ctx context.Context, pause time.Duration) (renewed bool) {
-	select {
-	case <-ctx.Done():
+func (r *Replication) renewAfter(ctx context.Context, interval time.Duration) (renewed bool) {
+	if !pause.For(ctx, interval) {
 		return false
-	case <-time.After(pause):
 	}
 	if !r.lease.inUse.TryLock() {
 		return true // a connection at work is not idle

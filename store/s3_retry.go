@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"net/http"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"tarn/fault"
+	"tarn/internal/pause"
 )
 
 // s3Limits are the same for every store. Tests shrink them.
@@ -42,7 +42,6 @@ type verdict struct{ error }
 
 // try runs a request until it succeeds, fails for good or has used its attempts.
 func (s *s3Store) try(ctx context.Context, verb, key string, request func() error) error {
-	pause := s.limits.firstPause
 	for attempt := 1; ; attempt++ {
 		err := request()
 		if err == nil {
@@ -61,12 +60,9 @@ func (s *s3Store) try(ctx context.Context, verb, key string, request func() erro
 		if hasExpired(err) {
 			s.invalidateKeys(ctx)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, pause.Jittered(pause.Backoff(attempt, s.limits.firstPause, s.limits.lastPause))) {
 			return fmt.Errorf("%s: %w", what, ctx.Err())
-		case <-time.After(pause/2 + rand.N(pause/2)):
 		}
-		pause = min(2*pause, s.limits.lastPause)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tarn/fault"
+	"tarn/internal/pause"
 	"tarn/pipeline/cut"
 	"tarn/pipeline/monitor"
 )
@@ -92,10 +93,8 @@ func (c *statusCommand) watch(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, watchInterval) {
 			return nil
-		case <-time.After(watchInterval):
 		}
 	}
 }

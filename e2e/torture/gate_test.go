@@ -21,6 +21,7 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/stretchr/testify/require"
 
+	"tarn/internal/pause"
 	"tarn/internal/rig"
 )
 
@@ -122,7 +123,7 @@ func refuse(status int, code string) misdeed {
 func hangUp(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
 
 func dawdle(w http.ResponseWriter, r *http.Request, server http.Handler) {
-	pause(r.Context(), 300*time.Millisecond)
+	pause.For(r.Context(), 300*time.Millisecond)
 	server.ServeHTTP(w, r)
 }
 

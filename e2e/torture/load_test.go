@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"tarn/internal/pause"
 	"tarn/internal/rig"
 )
 
@@ -73,12 +74,12 @@ func (l *load) write(
 	ctx context.Context, name string, seed uint64, every time.Duration, next func(*rand.Rand) (string, *atomic.Int64),
 ) {
 	random := rand.New(rand.NewPCG(seed, 0))
-	for pause(ctx, every) {
+	for pause.For(ctx, every) {
 		conn, err := pgx.Connect(ctx, l.url+"&application_name="+name)
 		if err != nil {
 			continue
 		}
-		for !conn.IsClosed() && pause(ctx, every) {
+		for !conn.IsClosed() && pause.For(ctx, every) {
 			sql, count := next(random)
 			if !l.running.TryRLock() {
 				continue
@@ -89,14 +90,5 @@ func (l *load) write(
 			l.running.RUnlock()
 		}
 		_ = conn.Close(ctx)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -3,6 +3,7 @@ package pause
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 )
 
@@ -20,3 +21,6 @@ func For(ctx context.Context, d time.Duration) bool {
 func Backoff(failures int, first, most time.Duration) time.Duration {
 	return min(first<<min(max(failures-1, 0), 20), most)
 }
+
+// Jittered is from half of d up to d, so that requests which failed together do not come again together.
+func Jittered(d time.Duration) time.Duration { return d/2 + rand.N(d/2) }

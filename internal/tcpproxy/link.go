@@ -70,9 +70,6 @@ func (l *Link) Resume() { l.change(func() { l.stalled = [2]bool{} }) }
 // Withheld counts the packets that a stall has held back.
 func (l *Link) Withheld() int64 { return l.withheld.Load() }
 
-// ServerSees returns the address that the server has for its client.
-func (l *Link) ServerSees() net.Addr { return l.ends[Server].LocalAddr() }
-
 func (l *Link) change(set func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
