@@ -190,13 +190,13 @@ func TestWhatATableSkipsAfterACrashIsNotCounted(t *testing.T) {
 	p.Equal()
 }
 
-// counting counts the reads of checkpoints.
-type counting struct {
+// checkpointReads counts how often each checkpoint is read.
+type checkpointReads struct {
 	store.Store
 	reads *sync.Map
 }
 
-func (s counting) Get(ctx context.Context, key string) ([]byte, error) {
+func (s checkpointReads) Get(ctx context.Context, key string) ([]byte, error) {
 	if strings.Contains(key, "/checkpoints/") {
 		count, _ := s.reads.LoadOrStore(key, new(atomic.Int64))
 		count.(*atomic.Int64).Add(1)
@@ -208,7 +208,8 @@ func TestARunReadsItsCheckpointOnce(t *testing.T) {
 	p := newPipeline(t)
 	p.Sync()
 	before, reads := p.Latest(), &sync.Map{}
-	got, err := open(t, p, func(s store.Store) store.Store { return counting{s, reads} }).SyncOnce(t.Context())
+	counted := func(s store.Store) store.Store { return checkpointReads{s, reads} }
+	got, err := open(t, p, counted).SyncOnce(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, before.LSN, got.FromLSN)
 	require.Equal(t, checkpointed(t, p), shown(p))
