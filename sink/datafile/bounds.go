@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/parquet-go/parquet-go/format"
@@ -26,16 +27,18 @@ type summary struct {
 type bounds struct {
 	lower, upper []byte
 	nans         int64
+	signs        uint8 // of UUIDs: a bit for each pair of signs that their two halves have
 }
 
-// known is false where there is a NaN: Polars orders it above every number, yet skips rows by their bounds.
-func (b *bounds) known() bool { return b.lower != nil && b.nans == 0 }
+// known is false where an engine orders the values in another way, yet skips rows by their bounds. Polars puts NaN above
+// every number, and Iceberg's Java library compares the halves of a UUID as signed numbers.
+func (b *bounds) known() bool { return b.lower != nil && b.nans == 0 && bits.OnesCount8(b.signs) <= 1 }
 
 func (b *bounds) whole() bool { return b.known() && max(len(b.lower), len(b.upper)) <= maxBoundBytes }
 
 func (l *leaf) merge(into *summary, s summary) {
 	into.values, into.nulls, into.nans = into.values+s.values, into.nulls+s.nulls, into.nans+s.nans
-	if s.lower != nil {
+	if into.signs |= s.signs; s.lower != nil {
 		l.widen(&into.bounds, s.lower, s.upper)
 	}
 }
@@ -86,8 +89,20 @@ func (l *leaf) boundsOf(plain []byte) bounds {
 	case format.Double:
 		return floatBounds(arrow.GetData[float64](plain))
 	default:
-		return l.byteBounds(plain)
+		b := l.byteBounds(plain)
+		if l.Type.Kind == schema.UUID {
+			b.signs = signsOf(plain)
+		}
+		return b
 	}
+}
+
+// signsOf stops at the second pair, which tells all.
+func signsOf(uuids []byte) (signs uint8) {
+	for ; len(uuids) >= 16 && bits.OnesCount8(signs) <= 1; uuids = uuids[16:] {
+		signs |= 1 << (uuids[0]>>7<<1 | uuids[8]>>7)
+	}
+	return signs
 }
 
 func integerBounds[T byte | int32 | int64](values []T) bounds {

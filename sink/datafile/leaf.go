@@ -79,10 +79,9 @@ func (l *leaf) annotated() (e format.SchemaElement) {
 		e = annotation(&format.DateType{}, deprecated.Date)
 	case schema.Time:
 		e = annotation(&format.TimeType{Unit: micros}, deprecated.TimeMicros)
-	case schema.Timestamptz:
-		e = annotation(&format.TimestampType{IsAdjustedToUTC: true, Unit: micros}, deprecated.TimestampMicros)
-	case schema.Timestamp:
-		e.LogicalType.Value = &format.TimestampType{Unit: micros}
+	case schema.Timestamp, schema.Timestamptz:
+		utc := l.Type.Kind == schema.Timestamptz
+		e = annotation(&format.TimestampType{IsAdjustedToUTC: utc, Unit: micros}, deprecated.TimestampMicros)
 	case schema.UUID:
 		e.LogicalType.Value = &format.UUIDType{}
 	case schema.Decimal:
