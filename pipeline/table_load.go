@@ -78,8 +78,8 @@ func (s *session) fetch(tables ...*table) error {
 func (s *session) fetchTable(t *table) (err error) {
 	read := func(name manifests.Name, known string) (*manifests.Table, error) {
 		iceberg, err := s.lake.Table(s.ctx, name, known)
-		if err == nil && t.entry.State == cut.Live && known != "" {
-			_, err = iceberg.Files(s.ctx) // kept for when its parts are opened
+		if err == nil && t.entry.State == cut.Live && known != "" && name != t.entry.Lake {
+			_, err = iceberg.Files(s.ctx) // unlike a mirror, a change log with unusable files cannot be copied again
 		} else if err == nil {
 			err = iceberg.Load(s.ctx) // before a copy that could not be published
 		}

@@ -98,6 +98,16 @@ func TestRowsThatAnotherEngineChangedAreCopiedAgain(t *testing.T) {
 	p.Equal()
 }
 
+func TestFilesThatTarnCannotUseAreCopiedAgain(t *testing.T) {
+	p := newLake(t)
+	p.fill(100)
+	p.Sync()
+	p.engine("optimise", p.location(), "ORC")
+	p.Exec("UPDATE t SET v = 1 WHERE id = 50")
+	require.Contains(t, p.Sync().Stderr, "another engine has changed its rows")
+	p.Equal()
+}
+
 func TestAnOptimisedMirrorOfPartitionsIsCopiedAgain(t *testing.T) {
 	p := newLake(t)
 	p.Exec(`CREATE TABLE t (id int PRIMARY KEY, v int) PARTITION BY LIST (id);

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 from pyiceberg.catalog.noop import NoopCatalog
 from pyiceberg.io.pyarrow import _dataframe_to_data_files
+from pyiceberg.manifest import FileFormat
 from pyiceberg.table import CommitTableResponse, StaticTable, Table
 from pyiceberg.table.update import update_table_metadata
 
@@ -33,7 +34,7 @@ class Folder(NoopCatalog):
         return CommitTableResponse(metadata=metadata, metadata_location=f"file://{path}")
 
 
-def rewrite(location, keep, operation):
+def rewrite(location, keep, operation, file_format=FileFormat.PARQUET):
     """Writes the rows again in another order. Like Spark, it leaves the delete files dangling."""
     static, catalog = StaticTable.from_metadata(location), Folder("folder")
     catalog.operation = operation
@@ -43,11 +44,12 @@ def rewrite(location, keep, operation):
         for task in table.scan().plan_files():
             snapshot.delete_data_file(task.file)
         for file in _dataframe_to_data_files(table.metadata, rows, table.io) if len(rows) else []:
+            file[2] = file_format
             snapshot.append_data_file(file)
 
 
-def optimise(location):
-    rewrite(location, "true", "replace")
+def optimise(location, listed_as="PARQUET"):
+    rewrite(location, "true", "replace", FileFormat(listed_as))
 
 
 def delete(location, condition):
