@@ -48,8 +48,8 @@ func (p *Pipeline) subject() preflight.Subject {
 	}
 }
 
-// SlotAdvice says how much WAL the slot holds and how to release it. It is empty if no slot holds any, or if the
-// source cannot tell.
+// SlotAdvice says how much WAL the slot holds and how to release it. It is empty if no slot holds any, if the slot
+// of that name is another program's, or if the source cannot tell.
 func (p *Pipeline) SlotAdvice(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer cancel()
@@ -60,6 +60,9 @@ func (p *Pipeline) SlotAdvice(ctx context.Context) string {
 		defer conn.Close()
 		if now, err := conn.Slot(ctx, p.config.Slot); err == nil {
 			slot, when = now, ""
+		}
+		if server, err := conn.Server(ctx); err == nil && slot != nil && slot.Problems(server.Database) != nil {
+			return ""
 		}
 	}
 	if slot == nil || slot.Invalidated != "" {
