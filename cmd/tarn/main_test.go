@@ -137,7 +137,7 @@ func TestUsageErrorsExitTwoAndNeverShowThePassword(t *testing.T) {
 	for want, args := range map[string][]string{
 		"no source: pass --source":   {"sync"},
 		"no lake":                    {"status", "--lake="},
-		"expected one of":            {},
+		"no command":                 {},
 		`did you mean "status"`:      {"stauts"},
 		"unknown command: choose":    {url},
 		"sync takes no arguments":    {"sync", "--source", "password", "=", "hunter2"},
@@ -160,6 +160,8 @@ func TestUsageErrorsExitTwoAndNeverShowThePassword(t *testing.T) {
 	help, _ := u.with("TARN_SOURCE="+url).exits(0, "sync", "--help")
 	assert.Contains(t, help, "--once")
 	assert.NotContains(t, help, "hunter2")
+	byCommand, _ := u.exits(0, "help", "sync")
+	assert.Equal(t, help, byCommand)
 }
 
 func TestASecondSignalEndsTheProcessAtOnce(t *testing.T) {

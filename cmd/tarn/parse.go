@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -31,6 +32,11 @@ func newParser(f *flags) *kong.Kong {
 
 // parse reads the arguments, the variables and the configuration file.
 func parse(args []string) (*flags, *kong.Context, error) {
+	if len(args) == 0 {
+		return nil, nil, fault.Usage.Errorf("no command: `tarn --help` lists them, and `tarn doctor` is the one to try first")
+	} else if args[0] == "help" {
+		args = append(slices.Clone(args[1:]), "--help")
+	}
 	var f flags
 	command, err := newParser(&f).Parse(args)
 	if err != nil {
