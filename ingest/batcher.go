@@ -66,6 +66,7 @@ type batcher struct {
 	router    Router
 	charset   source.Charset
 	binary    bool
+	print     Print
 	tables    map[uint32]*table
 	commit    wal.Commit
 	next      place // in that transaction. Changes that are skipped count too, so that every run numbers alike.
@@ -138,7 +139,7 @@ func (b *batcher) table(oid uint32) (*table, error) {
 			return nil, err
 		}
 		if t.setRoute(route); b.binary && route.To != nil {
-			if err := t.learnForms(); err != nil {
+			if err := t.learnForms(b.print); err != nil {
 				return nil, err
 			}
 		}

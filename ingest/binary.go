@@ -2,23 +2,33 @@ package ingest
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"tarn/schema"
+	"tarn/source"
 )
 
 // Values in their binary forms are a sixth fewer bytes, and less work for both ends. But the server then sends every
 // type that way, and most forms are known to it alone. So a stream is binary only while each column is one of these.
 
-// ErrNeedsText means that a binary stream has met a column whose values it cannot read, and must start again as text.
-var ErrNeedsText = errors.New("a column's values must come as text")
+var (
+	// ErrNeedsText means that a binary stream has met a column whose values it cannot read, and must start again as text.
+	ErrNeedsText = errors.New("a column's values must come as text")
+	// ErrNeedsBinary means that a row is too large as text. A binary stream with Options.Print may get past it.
+	ErrNeedsBinary = errors.New("a row is too large to come as text")
+)
 
-// form says how to read a column's binary values: by a Receiver, or else as text after a prefix.
+// Print gives the text of a binary value, or source.ErrUnprintable.
+type Print func(typeOID uint32, value []byte) ([]byte, error)
+
+// form says how to read a column's binary values: by a Receiver, by print, or else as text after a prefix.
 type form struct {
 	receive schema.Receiver
+	print   Print
 	prefix  string
 }
 
@@ -47,15 +57,17 @@ func ReadsBinary(shape *schema.Shape) bool {
 }
 
 // learnForms goes by the types of the Relation message, which are those that the server has used.
-func (t *table) learnForms() error {
+func (t *table) learnForms(fallback Print) error {
 	t.forms = make([]form, len(t.route.Columns))
 	for i, column := range t.route.Columns {
 		known := column < 0
 		if !known {
 			t.forms[i], known = formOf(t.relation.Columns[i].TypeOID, t.route.Attributes[column])
 		}
-		if !known {
+		if !known && fallback == nil {
 			return ErrNeedsText
+		} else if !known {
+			t.forms[i].print = fallback
 		}
 	}
 	return nil
@@ -72,10 +84,23 @@ func (t *table) put(column, i int, v *value) error {
 		if f.receive != nil {
 			return t.builder.Binary(column, f.receive, data)
 		}
+		if f.print != nil {
+			return t.putPrinted(column, i, data)
+		}
 		if len(data) < len(f.prefix) || string(data[:len(f.prefix)]) != f.prefix {
 			return errMalformed
 		}
 		data = data[len(f.prefix):]
 	}
 	return t.builder.Text(column, t.charset.Decode(data, &t.scratch))
+}
+
+func (t *table) putPrinted(column, i int, data []byte) error {
+	text, err := t.forms[i].print(t.relation.Columns[i].TypeOID, data)
+	if errors.Is(err, source.ErrUnprintable) {
+		return fmt.Errorf("%w: in column %q, %w", ErrIncomplete, t.relation.Columns[i].Name, err)
+	} else if err != nil {
+		return err
+	}
+	return t.builder.Text(column, t.charset.Decode(text, &t.scratch))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"tarn/fault"
 	"tarn/schema"
 	"tarn/source"
 	"tarn/wal"
@@ -50,7 +51,7 @@ type decoder struct {
 func newDecoder(router Router, charset source.Charset, options Options) *decoder {
 	return &decoder{
 		batcher: batcher{
-			router: router, charset: charset, binary: options.Binary, tables: map[uint32]*table{},
+			router: router, charset: charset, binary: options.Binary, print: options.Print, tables: map[uint32]*table{},
 			batchSize: batchBytes / max(options.Scale, 1),
 		},
 		options: options, position: options.From, last: options.Last, retracing: options.Start() < options.From,
@@ -64,6 +65,9 @@ func (d *decoder) Position() wal.LSN { return d.position }
 
 // AtBoundary reports whether exactly the transactions before Position have been decoded.
 func (d *decoder) AtBoundary() bool { return !d.inside && !d.retracing }
+
+// Spooling reports whether the server has sent part of a transaction that has not ended.
+func (d *decoder) Spooling() bool { return len(d.spools) > 0 }
 
 // Last is the latest transaction that had a change.
 func (d *decoder) Last() wal.Commit { return d.last }
@@ -140,11 +144,18 @@ func (d *decoder) serverMessage(kind byte, body []byte) error {
 	if kind == 'N' {
 		return nil
 	}
+	refusal := pgconn.ErrorResponseToPgError(&response)
 	// An array or a composite has a binary form even if what it holds has none, and the server fails on its first value.
-	if d.binary && response.Code == undefinedFunction {
+	switch textOnly := d.binary && response.Code == undefinedFunction; {
+	case textOnly && d.print == nil:
 		return ErrNeedsText
+	case textOnly:
+		return fault.Operator.Errorf("%s, and another cannot come in binary: run `tarn reset --yes`: %w",
+			ErrNeedsBinary.Error(), refusal)
+	case !d.binary && source.IsTooLarge(refusal):
+		return fault.Operator.Errorf("%w: run `tarn sync --once` to get past it: %w", ErrNeedsBinary, refusal)
 	}
-	return source.StreamError(pgconn.ErrorResponseToPgError(&response))
+	return source.StreamError(refusal)
 }
 
 func (d *decoder) copyData(c cursor) error {

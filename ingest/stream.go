@@ -35,6 +35,8 @@ type Options struct {
 	Scale int
 	// Binary is set if the feed was started so.
 	Binary bool
+	// Print, if set, lets a binary stream go on past columns that it cannot read.
+	Print Print
 	// Offset is added to the LSN of each row.
 	Offset   wal.LSN
 	SpoolDir string

@@ -36,6 +36,8 @@ type job struct {
 	anew bool
 	// text is set once a binary stream has met a column that it cannot read.
 	text bool
+	// detour is set while a binary stream must get past a row that is too large as text.
+	detour bool
 	// strikes counts the sessions that a table has ended since it was last published.
 	strikes strikes
 	tally   tally
@@ -95,6 +97,10 @@ func (p *Pipeline) run(ctx context.Context, j *job) error {
 		case errors.Is(err, ingest.ErrNeedsText):
 			p.log.Info("starting again from the last checkpoint", "cause", err)
 			j.text = true
+			continue
+		case errors.Is(err, ingest.ErrNeedsBinary):
+			p.log.Warn("starting again from the last checkpoint", "cause", ingest.ErrNeedsBinary)
+			j.detour = true
 			continue
 		case fault.ClassOf(err) != fault.Transient, j.finite && !worthAnotherSession(err, failures):
 			if j.reached != nil { // a blocked table is what the state table is there to show

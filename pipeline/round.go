@@ -57,6 +57,13 @@ func (l *leader) stream(ctx context.Context, j *job) error {
 		Scale: l.config.Scale.Sizes, Offset: s.offset, Binary: !j.text && readsBinary(l.firstLook.inventory),
 		RolledBack: func(xids []uint32) ([]uint32, error) { return l.watcher.rolledBack(s.ctx, xids) },
 	}
+	if j.detour {
+		printer, err := l.beginDetour(s, &options)
+		if err != nil {
+			return err
+		}
+		defer printer.Close()
+	}
 	feed, err := l.replication.Start(
 		ctx, l.config.Slot, l.checkpoint.Publication, options.Start(), l.charset, options.Binary)
 	if err != nil {
@@ -135,6 +142,9 @@ func (r *rounds) loop() error {
 		}
 		if r.attention.Swap(false) || r.due() {
 			if done, err := r.attend(); done || err != nil {
+				return err
+			}
+			if err := r.endDetour(); err != nil {
 				return err
 			}
 		}

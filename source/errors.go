@@ -48,8 +48,9 @@ func IsChanged(err error) bool {
 	return hasCode(err, codeUndefinedTable, codeUndefinedColumn, codeUndefinedSchema)
 }
 
-// isTooLarge goes by the message too, which is never translated: an allocation over the limit has no code of its own.
-func isTooLarge(err error) bool {
+// IsTooLarge reports whether a row was more than the server can send. It goes by the message too, which is never
+// translated: an allocation over the limit has no code of its own.
+func IsTooLarge(err error) bool {
 	pgError, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (pgError.Code == codeProgramLimit || strings.HasPrefix(pgError.Message, "invalid memory alloc request"))
 }
@@ -64,7 +65,7 @@ func Classify(err error) error {
 	switch {
 	case hasCode(err, codeInvalidBytes, codeUntranslatable):
 		return fault.Operator.Errorf("a value has no form in UTF-8: correct it in the source: %w", err)
-	case isTooLarge(err):
+	case IsTooLarge(err):
 		return fault.Operator.Errorf("a row is over the 1 GB that PostgreSQL can send as text (512 MiB of bytea): "+
 			"shorten or delete it, or leave its table out with --exclude: %w", err)
 	case hasCode(err, codeInsufficientPrivilege):

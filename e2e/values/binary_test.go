@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -59,4 +60,30 @@ func TestStreamTurnsToTextAtAColumnThatNeedsIt(t *testing.T) {
 	sync.CatchUp("t")
 	require.Contains(t, sync.Stop().Stderr, "must come as text")
 	p.EqualTo("t", "SELECT id, span FROM t")
+}
+
+// The column is left out only to spare the test gigabytes: the server sends it all the same.
+func TestARowTooLargeAsTextStopsNothing(t *testing.T) {
+	p := suite.New(t)
+	p.Exec(`CREATE TABLE huge (id int PRIMARY KEY, data bytea);
+		CREATE TABLE builtin (id numeric PRIMARY KEY, span interval, words text[], address inet);
+		CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TABLE custom (id positive PRIMARY KEY)`)
+	p.Configure("[[table]]\nname = 'public.huge'\nexclude-columns = ['data']")
+	sync := p.Follow()
+	sync.CatchUp("huge", "builtin", "custom")
+	copies := p.CopiesDuring(func() {
+		p.Exec(`INSERT INTO builtin VALUES (1.50, '1 day', '{é,NULL}', '::1'), (2, NULL, '{}', NULL);
+			INSERT INTO huge VALUES (1, convert_to(repeat(repeat('x', 1 << 20), 513), 'SQL_ASCII'));
+			DELETE FROM builtin WHERE id = 2; INSERT INTO custom VALUES (1)`)
+		sync.AwaitLog("must come as text")
+		p.Exec("UPDATE builtin SET span = span * 2")
+		sync.CatchUp("huge", "builtin", "custom")
+	})
+	require.NotEmpty(t, copies)
+	for _, statement := range copies {
+		require.Contains(t, statement, `"custom"`)
+	}
+	require.Equal(t, 1, strings.Count(sync.Stop().Stderr, "too large to come as text"))
+	p.Equal("builtin", "custom")
+	p.EqualTo("huge", "SELECT id FROM huge")
 }
