@@ -97,6 +97,17 @@ func TestAppendsAreMergedALogarithmicNumberOfTimes(t *testing.T) {
 	require.Less(t, written, int64(8*rounds*size))
 }
 
+func TestTheLargerFilesAreTheMoreItTakesToMergeThem(t *testing.T) {
+	plan := planner{documents(), Routine, 128 << 20, nil}.plan
+	for size, want := range map[int64]int{1 << 10: 4, 2 << 20: 4, 4 << 20: 8, 8 << 20: 16, 32 << 20: 4} {
+		var files []*dataFile
+		for len(plan(files)) == 0 {
+			files = append(files, &dataFile{File: manifests.File{Size: size, Rows: 1}})
+		}
+		require.Len(t, files, want, size)
+	}
+}
+
 func TestQueuedDeletesTakeAdoptedRowsFirst(t *testing.T) {
 	r, target := newRig(t.Context(), t, t.TempDir(), 1, 1<<10), documents() // each batch ends a file
 	p := r.sink.OpenPart(target, r.copyRows(target, []row{document(1, "a"), document(2, "a")}))

@@ -27,6 +27,8 @@ const (
 	leastWaste   = 16 << 10 // bytes of deleted rows that are worth a rewrite
 	leastMerged  = 4        // files
 	mostInputs   = 512
+	// Merging n files is worth rewriting n² times this. A few files of some size cost readers next to nothing.
+	mergeBytes = 512 << 10
 	// Files of an old arrangement are taken several at a time, since each may have rows for every partition.
 	rearrangedFiles = 4
 )
@@ -167,8 +169,9 @@ func (p planner) merge(ascending []*dataFile) (best job) {
 		if !j.add(f, p.fileSize) {
 			break
 		}
-		due := 2*f.liveBytes() <= j.bytes && (len(j.files) >= leastMerged || j.bytes >= p.fileSize)
-		if len(j.files) > 1 && (due || p.effort == Thorough) {
+		n := int64(len(j.files))
+		due := 2*f.liveBytes() <= j.bytes && (n >= leastMerged && j.bytes <= n*n*mergeBytes || j.bytes >= p.fileSize)
+		if n > 1 && (due || p.effort == Thorough) {
 			best = j
 		}
 	}
