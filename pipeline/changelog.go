@@ -90,12 +90,9 @@ func (p *part) partition() uint32 {
 	return p.oid
 }
 
-// logChanges runs on the queue, before the part's rows take the changes.
-func (p *part) logChanges(ctx context.Context, changes schema.Changes) error {
+// logAndApply runs on the queue.
+func (p *part) logAndApply(ctx context.Context, changes schema.Changes) error {
 	l := p.table.log
-	if !l.follows() {
-		return nil
-	}
 	rows := schema.View(p.table.version.Layout, changes.Rows)
 	if p.loggedAt = rows.LSN(rows.Len()-1) - p.session.offset; l.earliest == 0 {
 		l.earliest = ingest.Never

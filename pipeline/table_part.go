@@ -141,13 +141,15 @@ func (p *part) Changes(changes schema.Changes, size int) {
 	})
 	p.session.enqueue(p.table, size, func(ctx context.Context) error {
 		defer changes.Rows.Release()
-		if p.table.changed, p.table.moved = true, true; p.copy != nil {
+		switch p.table.changed, p.table.moved = true, true; {
+		case p.copy != nil:
 			return p.copy.stage.Add(ctx, changes)
+		case p.table.log.follows():
+			return p.logAndApply(ctx, changes)
+		case p.rows != nil:
+			return p.rows.Apply(ctx, changes)
 		}
-		if err := p.logChanges(ctx, changes); err != nil || p.rows == nil {
-			return err
-		}
-		return p.rows.Apply(ctx, changes)
+		return nil
 	})
 	p.session.queue.add(0, func(ctx context.Context) error { return p.session.limitBuffered(ctx, p) })
 }

@@ -10,10 +10,11 @@ import (
 
 // Apply takes the next changes. It keeps nothing of them. A missing row may show only at a later call.
 func (p *Part) Apply(ctx context.Context, c schema.Changes) error {
-	return p.do(ctx, func() error { return p.apply(ctx, c) })
+	return p.do(ctx, func() error { return p.apply(ctx, c, nil) })
 }
 
-func (p *Part) apply(ctx context.Context, c schema.Changes) error {
+// apply also gives whole, unless that is nil, every row with its unchanged values filled in.
+func (p *Part) apply(ctx context.Context, c schema.Changes, whole *completed) error {
 	if len(c.Ops) == 0 {
 		return nil
 	}
@@ -31,14 +32,14 @@ func (p *Part) apply(ctx context.Context, c schema.Changes) error {
 	for _, row := range batch.removals {
 		delete(p.owed, batch.keys[row])
 	}
-	heirs, err := p.removeOlderRows(ctx, batch)
+	heirs, err := p.removeOlderRows(ctx, batch, whole != nil)
 	if err != nil {
 		return err
 	}
 	if err := p.writeSurvivors(batch); err != nil {
 		return err
 	}
-	if err := p.writeHeirs(ctx, batch, heirs); err != nil {
+	if err := p.writeHeirs(ctx, batch, heirs, whole); err != nil {
 		return err
 	}
 	if err := p.searchEarly(ctx); err != nil {
@@ -48,14 +49,23 @@ func (p *Part) apply(ctx context.Context, c schema.Changes) error {
 }
 
 // removeOlderRows queues the deletes of a batch, except that it finds and removes at once the rows that hold values
-// for it.
-func (p *Part) removeOlderRows(ctx context.Context, batch *collapsed) ([]heir, error) {
-	heirs, bequeaths, err := p.findAncestors(ctx, batch)
+// for its survivors, or for all of its rows.
+func (p *Part) removeOlderRows(ctx context.Context, batch *collapsed, all bool) ([]heir, error) {
+	descendants := batch.descendants(all)
+	heirs, lost, err := p.findAncestors(ctx, batch, descendants)
 	if err != nil {
 		return nil, err
 	}
+	if len(lost) > 0 && (all || !p.tolerant) {
+		return nil, p.missing(len(lost), "to take unchanged values from")
+	}
+	for _, row := range lost {
+		if err := p.owe(batch.keys[row]); err != nil {
+			return nil, err
+		}
+	}
 	p.collectFiles()
-	p.enqueue(batch, slices.DeleteFunc(batch.removals, func(row int32) bool { return bequeaths[row] }))
+	p.enqueue(batch, slices.DeleteFunc(batch.removals, func(row int32) bool { return descendants[row] != nil }))
 	return heirs, nil
 }
 

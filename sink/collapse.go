@@ -115,6 +115,17 @@ func (b *collapsed) needsAncestor(row int32) bool {
 	return slices.Contains(origins, none)
 }
 
+// descendants returns, by ancestor, the survivors that need it, or all the rows that do.
+func (b *collapsed) descendants(all bool) map[int32][]int32 {
+	rows := map[int32][]int32{}
+	for row := range int32(len(b.ancestor)) {
+		if (all || b.survives[row]) && b.needsAncestor(row) {
+			rows[b.ancestor[row]] = append(rows[b.ancestor[row]], row)
+		}
+	}
+	return rows
+}
+
 // checkChanges holds a batch to the rules of schema.Changes.
 func checkChanges(c schema.Changes, columns int) error {
 	if int64(len(c.Ops)) != c.Rows.NumRows() || c.Rows.NumCols() != int64(columns)+2 {

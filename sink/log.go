@@ -25,27 +25,35 @@ func (s *Sink) OpenLog(t Target, source schema.Layout, flushed []manifests.File)
 	return &Log{source: source, flushed: s.OpenPart(t, flushed), fresh: s.OpenPart(t, nil)}
 }
 
-// Add logs changes. With a mirror that they have not been applied to yet, unchanged values are filled in from there.
+// Add logs changes. If there is a mirror it applies them to that too, and fills in unchanged values from there.
 func (l *Log) Add(ctx context.Context, c schema.Changes, mirror *Part) error {
+	return l.add(ctx, c, mirror, make([]bool, len(c.Ops)))
+}
+
+// add notes which rows it has written.
+func (l *Log) add(ctx context.Context, c schema.Changes, mirror *Part, written []bool) error {
 	if err := checkChanges(c, len(l.source)); err != nil {
 		return err
 	}
 	l.counts = l.counts.Plus(CountOf(c.Ops))
 	if len(c.Unchanged) == 0 || mirror == nil {
-		return l.write(ctx, c.Rows, entriesOf(c, l.source))
+		if err := l.write(ctx, c.Rows, entriesOf(c, l.source)); err != nil || mirror == nil {
+			return err
+		}
+		for row := range written {
+			written[row] = true
+		}
+		return mirror.Apply(ctx, c)
 	}
-	return l.addWhole(ctx, c, mirror, make([]bool, len(c.Ops)))
-}
-
-// addWhole notes which rows it has written.
-func (l *Log) addWhole(ctx context.Context, c schema.Changes, mirror *Part, written []bool) error {
 	entryOf := entriesOf(schema.Changes{Ops: c.Ops, Stamps: c.Stamps}, nil)
-	return mirror.complete(ctx, c, func(whole arrow.RecordBatch, rows []int32) error {
+	whole := &completed{builder: schema.NewBuilder(l.source), limit: mirror.sink.batchBytes}
+	whole.each = func(record arrow.RecordBatch, rows []int32) error {
 		for _, row := range rows {
 			written[row] = true
 		}
-		return l.write(ctx, whole, func(i int) entry { return entryOf(int(rows[i])) })
-	})
+		return l.write(ctx, record, func(i int) entry { return entryOf(int(rows[i])) })
+	}
+	return mirror.do(ctx, func() error { return mirror.apply(ctx, c, whole) })
 }
 
 // Truncate logs the removal of every row.

@@ -14,12 +14,7 @@ import (
 // only applied: whoever staged one has logged it.
 func (l *Log) Replay(ctx context.Context, staged []manifests.File, from wal.LSN, mirror *Part) error {
 	return l.fresh.sink.replay(ctx, replay{staged: staged, layout: l.source, from: from,
-		apply: func(c schema.Changes) error {
-			if err := l.Add(ctx, c, mirror); err != nil || mirror == nil {
-				return err
-			}
-			return mirror.Apply(ctx, c)
-		},
+		apply: func(c schema.Changes) error { return l.Add(ctx, c, mirror) },
 		truncate: func() {
 			if mirror != nil {
 				mirror.Truncate()
@@ -52,16 +47,10 @@ func (l *Log) Carry(ctx context.Context, staged []manifests.File, to wal.LSN, ol
 			old.Truncate()
 		}
 	}
-	r.apply = func(c schema.Changes) (err error) {
-		if old == nil {
-			return l.Add(ctx, c, nil)
-		}
-		l.counts = l.counts.Plus(CountOf(c.Ops))
+	r.apply = func(c schema.Changes) error {
 		written := make([]bool, len(c.Ops))
-		if err = l.addWhole(ctx, c, old, written); err == nil {
-			err = old.Apply(ctx, c)
-		}
-		if !errors.Is(err, ErrRowMissing) && fault.ClassOf(err) != fault.Operator {
+		err := l.add(ctx, c, old, written)
+		if old == nil || !errors.Is(err, ErrRowMissing) && fault.ClassOf(err) != fault.Operator {
 			return err
 		}
 		old = nil

@@ -110,6 +110,34 @@ func TestCarriedUpdatesNameWhatTheOldRowsCannotGive(t *testing.T) {
 	require.Equal(t, []string{"1 large NULL", "1 large NULL", "2 NULL {body}", "1 NULL {body}"}, l.read(files, 0, 100))
 }
 
+func TestAnUnchangedValueIsReadOnceForLogAndMirror(t *testing.T) {
+	reads := func(logged bool) int64 {
+		l := newLoggedTable(newRig(t.Context(), t, t.TempDir(), 1<<20, 1<<24))
+		defer l.sink.Close()
+		mirror := l.sink.OpenPart(l.mirror, l.copyRows(l.mirror, []row{l.row(1, "large", 7)}))
+		log, watched := l.sink.OpenLog(l.log, l.mirror.Layout, nil), &watchedStore{Store: l.store}
+		defer mirror.Close()
+		defer log.Close()
+		l.sink.store = watched
+		twice := schema.Changes{
+			Rows: l.record(l.mirror.Layout, []row{l.row(1, null, 8), l.row(1, null, 16)}),
+			Ops:  []schema.Op{schema.Update, schema.Update}, Stamps: []schema.Stamp{{XID: 1}, {XID: 2}},
+			Unchanged: []schema.Cell{{Row: 0, Column: 1}, {Row: 1, Column: 1}},
+		}
+		if !logged {
+			require.NoError(t, mirror.Apply(l.ctx, twice))
+			return watched.read.Load()
+		}
+		require.NoError(t, log.Add(l.ctx, twice, mirror))
+		count := watched.read.Load()
+		files, err := log.Flush(l.ctx)
+		require.NoError(t, err)
+		require.Equal(t, []string{"1 large NULL", "1 large NULL"}, l.read(files, 0, 100))
+		return count
+	}
+	require.Equal(t, reads(false), reads(true))
+}
+
 func TestCompactionKeepsTheSidesOfAFenceApart(t *testing.T) {
 	l := newLoggedTable(newRig(t.Context(), t, t.TempDir(), 1<<20, 1<<24))
 	defer l.sink.Close()

@@ -23,7 +23,7 @@ const replayReadBytes = 4 << 20
 // have been staged with the Part's present layout.
 func (p *Part) Replay(ctx context.Context, staged []manifests.File, from, to wal.LSN) error {
 	return p.do(ctx, func() error {
-		apply := func(c schema.Changes) error { return p.apply(ctx, c) }
+		apply := func(c schema.Changes) error { return p.apply(ctx, c, nil) }
 		return p.sink.replay(ctx, replay{staged, p.target.Layout, from, to, apply, p.Truncate})
 	})
 }

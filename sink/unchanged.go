@@ -21,43 +21,28 @@ type heir struct {
 	position uint32
 }
 
-// findAncestors finds and removes the rows that a batch takes values from. It also returns which of the batch's
-// removals it has dealt with.
-func (p *Part) findAncestors(ctx context.Context, batch *collapsed) ([]heir, map[int32]bool, error) {
-	var wanted []keyindex.Entry
-	bequeaths := map[int32]bool{}
-	for row := range int32(len(batch.ancestor)) {
-		if batch.survives[row] && batch.needsAncestor(row) {
-			wanted = append(wanted, keyindex.Entry{Key: batch.keys[batch.ancestor[row]], N: uint64(row)})
-			bequeaths[batch.ancestor[row]] = true
-		}
-	}
-	if len(wanted) == 0 {
+// findAncestors finds and removes the ancestors of these rows of a batch. The heirs come grouped by file, and the rows
+// whose ancestors are not there are lost.
+func (p *Part) findAncestors(
+	ctx context.Context, batch *collapsed, descendants map[int32][]int32,
+) (heirs []heir, lost []int32, err error) {
+	if len(descendants) == 0 {
 		return nil, nil, nil
 	}
+	wanted := make([]keyindex.Entry, 0, len(descendants))
+	for ancestor := range descendants {
+		wanted = append(wanted, keyindex.Entry{Key: batch.keys[ancestor], N: uint64(ancestor)})
+	}
 	keyindex.Sort(wanted)
-	heirs, lost, err := p.takeRows(ctx, wanted)
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(lost) > 0 && !p.tolerant {
-		return nil, nil, p.missing(len(lost), "to take unchanged values from")
-	}
-	for _, entry := range lost {
-		if err := p.owe(batch.keys[entry.N]); err != nil {
-			return nil, nil, err
+	wanted, err = p.offerRows(ctx, wanted, func(entry keyindex.Entry, f *dataFile, position uint32) (bool, bool) {
+		for _, row := range descendants[int32(entry.N)] {
+			heirs = append(heirs, heir{row, f, position})
 		}
-	}
-	return heirs, bequeaths, nil
-}
-
-// takeRows removes the present version of each key. The heirs come grouped by file.
-func (p *Part) takeRows(ctx context.Context, wanted []keyindex.Entry) (heirs []heir, lost []keyindex.Entry, err error) {
-	take := func(entry keyindex.Entry, f *dataFile, position uint32) (bool, bool) {
-		heirs = append(heirs, heir{int32(entry.N), f, position})
 		return true, f.remove(position)
+	})
+	for _, entry := range wanted {
+		lost = append(lost, descendants[int32(entry.N)]...)
 	}
-	lost, err = p.offerRows(ctx, wanted, take)
 	return heirs, lost, err
 }
 
@@ -80,13 +65,25 @@ func (p *Part) offerRows(ctx context.Context, wanted []keyindex.Entry, take offe
 	return p.search(ctx, fresh, wanted, take)
 }
 
-// writeHeirs writes each heir as its values arrive.
-func (p *Part) writeHeirs(ctx context.Context, batch *collapsed, heirs []heir) error {
+// writeHeirs writes each heir that survives as its values arrive. If whole is set, that gets all rows of the batch.
+func (p *Part) writeHeirs(ctx context.Context, batch *collapsed, heirs []heir, whole *completed) error {
 	rows := schema.View(p.target.Layout, batch.Rows)
-	return p.readAncestors(ctx, batch, heirs, func(row int32, ancestor ancestorValues) error {
+	err := p.readAncestors(ctx, batch, heirs, func(row int32, ancestor ancestorValues) error {
+		if whole != nil {
+			if err := whole.add(batch, rows, row, ancestor); err != nil {
+				return err
+			}
+		}
+		if !batch.survives[row] {
+			return nil
+		}
 		batch.assemble(p.writer.builder(), rows, row, ancestor)
 		return p.writer.encodeIfFull()
 	})
+	if err != nil || whole == nil {
+		return err
+	}
+	return whole.finish(batch, rows)
 }
 
 // bequest gives a row of a batch the values of its ancestor, which are valid until it returns.
