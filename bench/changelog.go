@@ -11,6 +11,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 )
 
+// bothGoal is how many times the mirror alone --mode both may take.
+const bothGoal = 1.5
+
 // changelog has two pipelines take the same rows, one of them with --mode both, and then reads the log.
 func changelog(s *scene) {
 	t, rows := ordersTable(), s.openOrders()
@@ -18,7 +21,7 @@ func changelog(s *scene) {
 	logged := 0
 	compare := func(work string, rows int) usage {
 		alone := s.sync(mirror, rows)
-		s.report(ratio("--mode both, "+work, s.sync(both, rows), baseline{"the mirror alone", alone.wall}, 1.5).
+		s.report(ratio("--mode both, "+work, s.sync(both, rows), baseline{"the mirror alone", alone.wall}, bothGoal).
 			within(memoryLimit))
 		logged += rows
 		return alone

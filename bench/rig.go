@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 
 	"github.com/jackc/pgx/v5"
@@ -20,9 +19,7 @@ type rig struct {
 	postgres *pgtest.Cluster
 	admin    *pgx.Conn
 	s3       *s3test.Server
-	bucket   string
 	python   string
-	folder   string // for tarn's caches
 
 	databases, pipelines int // made so far
 	hasOrdersTemplate    bool
@@ -37,13 +34,7 @@ func (r *rig) start(ctx context.Context) (err error) {
 	if r.python, err = tools.Python(); err != nil {
 		return err
 	}
-	if r.folder, err = os.MkdirTemp("", "tarn-bench-"); err != nil {
-		return err
-	}
 	if r.s3, err = s3test.Start(); err != nil {
-		return err
-	}
-	if r.bucket, err = r.s3.Bucket(); err != nil {
 		return err
 	}
 	// A vacuum or a checkpoint in the middle of a measurement would take a core from one side only.
@@ -60,8 +51,7 @@ func (r *rig) connect(ctx context.Context, database string) (*pgx.Conn, error) {
 	return pgx.Connect(ctx, r.postgres.URL(database, "postgres"))
 }
 
-func (r *rig) stop() error {
-	err := os.RemoveAll(r.folder)
+func (r *rig) stop() (err error) {
 	if r.admin != nil {
 		r.admin.Close(context.Background())
 	}

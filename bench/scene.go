@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"path/filepath"
 
 	"github.com/jackc/pgx/v5"
@@ -12,21 +13,27 @@ import (
 	"tarn/internal/blackbox"
 )
 
-// scene is one suite's database. After an error its methods do nothing, so a suite reads as the list of its steps.
+// scene is one suite's database and bucket. After an error its methods do nothing, so a suite reads as the list of its steps.
 type scene struct {
 	*rig
 	ctx      context.Context
 	suite    string
+	bucket   string
+	folder   string // for tarn's caches
 	database string
 	conn     *pgx.Conn
 	err      error
 }
 
-func (r *rig) play(ctx context.Context, suite suite) error {
+func (r *rig) play(ctx context.Context, suite suite) (err error) {
 	log.Printf("%s: starting", suite.name)
 	s := &scene{rig: r, ctx: ctx, suite: suite.name}
+	if s.bucket, err = r.s3.Bucket(); err != nil {
+		return err
+	}
+	s.folder, s.err = os.MkdirTemp("", "tarn-bench-")
 	suite.run(s)
-	return errors.Join(s.err, s.dropDatabase())
+	return errors.Join(s.err, s.dropDatabase(), r.s3.DropBucket(s.bucket), os.RemoveAll(s.folder))
 }
 
 func (s *scene) step(do func() error) {

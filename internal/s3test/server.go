@@ -133,6 +133,12 @@ func (s *Server) Bucket() (string, error) {
 	return s.makeBucket(context.Background())
 }
 
+// DropBucket frees a bucket's space at once. This server does not ask that it be empty.
+func (s *Server) DropBucket(name string) error {
+	_, err := s.Client().DeleteBucket(context.Background(), &s3.DeleteBucketInput{Bucket: &name})
+	return err
+}
+
 // makeBucket also writes an object, because a bucket's first write waits for the server to give it volumes.
 func (s *Server) makeBucket(ctx context.Context) (string, error) {
 	client, name, key := s.Client(), "b"+strings.ToLower(rand.Text()[:12]), "first"
