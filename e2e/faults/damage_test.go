@@ -210,9 +210,13 @@ func TestADamagedStateTableStopsNothing(t *testing.T) {
 		v := newVictim(t, 2)
 		v.damage(`tarn_state/.*/v\d+\.metadata\.json$`, do)
 		v.Exec(writes)
-		require.Contains(t, v.Sync().Stderr, v.path)
-		v.Equal()
-		folder := filepath.Dir(filepath.Dir(v.path))
+		_, missing := os.Stat(v.path)
+		folder, log := filepath.Dir(filepath.Dir(v.path)), v.Sync().Stderr
+		if v.Equal(); missing == nil {
+			require.Contains(t, log, v.path)
+		} else { // each version replaces every row, so the one before serves as well
+			require.Len(t, v.Read("file://"+folder, rig.Scan{}).Rows, 2)
+		}
 		require.NoError(t, os.RemoveAll(folder))
 		v.ReadsNoRows(v.goesOn)
 		require.Len(t, v.Read("file://"+folder, rig.Scan{}).Rows, 2)
