@@ -131,7 +131,8 @@ func TestReplyThatShowsALaterCommitIsAConflict(t *testing.T) {
 	v := r.create()
 	r.front.plan(afterCommitting(func(w http.ResponseWriter, _ *http.Request, _ func()) {
 		later := r.commit(r.load(), r.edit(r.load()).snapshot(3))
-		_ = json.NewEncoder(w).Encode(object{"metadata-location": later.Location, "metadata": json.RawMessage(later.Metadata)})
+		reply := object{"metadata-location": later.Location, "metadata": json.RawMessage(later.Metadata)}
+		_ = json.NewEncoder(w).Encode(reply)
 	}))
 	_, err := r.try(v, r.edit(v).snapshot(2))
 	require.ErrorIs(t, err, manifests.ErrConflict)

@@ -48,7 +48,8 @@ func TestFieldsOfVersion3AreCarriedAlong(t *testing.T) {
 		`{"source-ids":[3,4],"transform":"zorder","direction":"asc","null-order":"nulls-last"}]}`
 	r := newTimeline(t)
 	r.commit(Commit{Layout: plainLayout(), FormatVersion: 3})
-	theirs := strings.NewReplacer(`"manifest-list"`, keyID+`,"manifest-list"`, `"sort-orders":[`, `"sort-orders":[`+order+",")
+	theirs := strings.NewReplacer(`"manifest-list"`, keyID+`,"manifest-list"`,
+		`"sort-orders":[`, `"sort-orders":[`+order+",")
 	r.memory.objects[r.table.versionKey(2)] = []byte(theirs.Replace(string(get(t, r.store, r.table.Location()))))
 	r.table = r.open()
 	commit(t, r.table, dataFile("a"))
@@ -108,7 +109,8 @@ func TestOtherEnginesMayNotExpireUnlessTheyAreAllowedTo(t *testing.T) {
 }
 
 func TestAnOptimisationInHadoopsSpellingCallsForACopy(t *testing.T) {
-	for own, theirs := range map[store.Store][2]string{newMemory(): {"s3:", "s3a:"}, folderStore(t): {"file://", "file:"}} {
+	spellings := map[store.Store][2]string{newMemory(): {"s3:", "s3a:"}, folderStore(t): {"file://", "file:"}}
+	for own, theirs := range spellings {
 		respell := strings.NewReplacer(theirs[:]...).Replace
 		table := open(t, own, "")
 		put := func(name string, data []byte, err error) string {

@@ -30,8 +30,8 @@ type bounds struct {
 	signs        uint8 // of UUIDs: a bit for each pair of signs that their two halves have
 }
 
-// known is false where an engine orders the values in another way, yet skips rows by their bounds. Polars puts NaN above
-// every number, and Iceberg's Java library compares the halves of a UUID as signed numbers.
+// known is false where an engine orders the values in another way, yet skips rows by their bounds. Polars puts NaN
+// above every number, and Iceberg's Java library compares the halves of a UUID as signed numbers.
 func (b *bounds) known() bool { return b.lower != nil && b.nans == 0 && bits.OnesCount8(b.signs) <= 1 }
 
 func (b *bounds) whole() bool { return b.known() && max(len(b.lower), len(b.upper)) <= maxBoundBytes }
