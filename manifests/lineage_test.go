@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -70,24 +69,17 @@ func (h *history) lineage() map[int64][2]int64 {
 
 func TestReadersSeeVectorsAndLineageAfterAnUpgrade(t *testing.T) {
 	h, layout := newHistory(t), schema.Layout{field(3, "id", schema.Long)}
-	rows := func(ids ...int) string {
-		var rows []string
-		for _, id := range ids {
-			rows = append(rows, fmt.Sprintf(`{"id":%d,"_tarn_lsn":7}`, id))
-		}
-		return "[" + strings.Join(rows, ",") + "]"
-	}
-	a, b := h.parquet(layout.Arrow(), rows(1, 2, 3)), h.parquet(layout.Arrow(), rows(4, 5))
-	c, fromA := h.parquet(layout.Arrow(), rows(6, 7, 8)), h.deletes(a, 0)
-	h.commit(layout, []File{a, b, fromA}, rows(2, 3, 4, 5))
+	a, b := h.parquet(layout.Arrow(), rowsOf(1, 2, 3)), h.parquet(layout.Arrow(), rowsOf(4, 5))
+	c, fromA := h.parquet(layout.Arrow(), rowsOf(6, 7, 8)), h.deletes(a, 0)
+	h.commit(layout, []File{a, b, fromA}, rowsOf(2, 3, 4, 5))
 	h.format = 3
-	h.commit(layout, []File{a, b, fromA}, rows(2, 3, 4, 5))
+	h.commit(layout, []File{a, b, fromA}, rowsOf(2, 3, 4, 5))
 	require.Equal(t, map[int64][2]int64{2: {1, 1}, 3: {2, 1}, 4: {3, 1}, 5: {4, 1}}, h.lineage())
 
 	shared := h.vectors(1, b, c)
-	h.commit(layout, []File{a, b, c, fromA, shared[0], shared[1]}, rows(2, 3, 5, 7, 8))
+	h.commit(layout, []File{a, b, c, fromA, shared[0], shared[1]}, rowsOf(2, 3, 5, 7, 8))
 	h.table, h.format = open(t, h.store, ""), 2
-	h.commit(layout, []File{a, c, h.vectors(2, a)[0], shared[1]}, rows(3, 7, 8))
+	h.commit(layout, []File{a, c, h.vectors(2, a)[0], shared[1]}, rowsOf(3, 7, 8))
 	require.Equal(t, map[int64][2]int64{3: {2, 1}, 7: {6, 3}, 8: {7, 3}}, h.lineage())
 	require.Equal(t, 3, h.table.FormatVersion())
 	require.EqualValues(t, 8, *h.table.metadata.NextRowID)

@@ -99,28 +99,29 @@ func (h *history) check(polarsReader string) {
 	}
 }
 
+func rowsOf(ids ...int) string {
+	var rows []string
+	for _, id := range ids {
+		rows = append(rows, fmt.Sprintf(`{"id":%d,"_tarn_lsn":7}`, id))
+	}
+	return "[" + strings.Join(rows, ",") + "]"
+}
+
 func TestReadersSeeDeletesInEverySnapshot(t *testing.T) {
 	h, layout := newHistory(t), schema.Layout{field(3, "id", schema.Long)}
-	rows := func(ids ...int) string {
-		var rows []string
-		for _, id := range ids {
-			rows = append(rows, fmt.Sprintf(`{"id":%d,"_tarn_lsn":7}`, id))
-		}
-		return "[" + strings.Join(rows, ",") + "]"
-	}
-	a, b := h.parquet(layout.Arrow(), rows(1, 2, 3)), h.parquet(layout.Arrow(), rows(4, 5))
+	a, b := h.parquet(layout.Arrow(), rowsOf(1, 2, 3)), h.parquet(layout.Arrow(), rowsOf(4, 5))
 	fromB := h.deletes(b, 0)
-	h.commit(layout, nil, rows())
-	h.commit(layout, []File{a}, rows(1, 2, 3))
-	h.commit(layout, []File{a, b, h.deletes(a, 1), fromB}, rows(1, 3, 5))
+	h.commit(layout, nil, rowsOf())
+	h.commit(layout, []File{a}, rowsOf(1, 2, 3))
+	h.commit(layout, []File{a, b, h.deletes(a, 1), fromB}, rowsOf(1, 3, 5))
 
 	files, ids := []File{a, b, h.deletes(a, 1, 2), fromB}, []int{1, 5}
 	for id := 10; id <= 10+maxManifests; id++ { // until the manifests are merged
-		files, ids = append(files, h.parquet(layout.Arrow(), rows(id))), append(ids, id)
-		h.commit(layout, files, rows(ids...))
+		files, ids = append(files, h.parquet(layout.Arrow(), rowsOf(id))), append(ids, id)
+		h.commit(layout, files, rowsOf(ids...))
 	}
-	h.commit(layout, []File{b, fromB}, rows(5))
-	h.commit(layout, nil, rows())
+	h.commit(layout, []File{b, fromB}, rowsOf(5))
+	h.commit(layout, nil, rowsOf())
 	h.check("native")
 }
 

@@ -20,11 +20,12 @@ import (
 // killed, run again or run twice at once.
 func (p *Pipeline) Work(ctx context.Context, index, count int) error {
 	sharing, err := p.config.sharing()
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if p.config.Share == "" {
+	case p.config.Share == "":
 		return fault.Usage.Errorf("no shared copy: pass --share with the name that the coordinator is given")
-	} else if index < 0 || index >= count {
+	case index < 0 || index >= count:
 		return fault.Usage.Errorf("--index must be from 0 to one less than --count, the number of workers")
 	}
 	conn, err := p.config.Source.Connect(ctx)
