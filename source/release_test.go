@@ -9,7 +9,8 @@ import (
 func TestAReleaseThatLosesChangesIsRefused(t *testing.T) {
 	for _, old := range []release{{14, 17}, {15, 12}, {16, 8}, {17, 4}} {
 		next := release{old.major, old.minor + 1}
-		require.Contains(t, Explain((&Server{Major: old.major, Minor: old.minor}).Problems(Needs{}), ""), "update the server to "+next.String())
+		server := &Server{Major: old.major, Minor: old.minor}
+		require.Contains(t, Explain(server.Problems(Needs{}), ""), "update the server to "+next.String())
 		require.Empty(t, next.problems())
 		require.Len(t, next.cautions(), 1)
 	}
