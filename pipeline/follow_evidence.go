@@ -66,12 +66,17 @@ func (e *evidence) noteChanges(changes schema.Changes, version schema.Version, k
 	}
 }
 
+// vouched returns the labels that a column had from the start.
+func (e *evidence) vouched(attribute int16) schema.Labels {
+	if i := e.history[0].Column(attribute); i >= 0 {
+		return e.history[0].Columns[i].Labels
+	}
+	return nil
+}
+
 // noteLabels catches a label that is added, used and renamed between two looks.
 func (e *evidence) noteLabels(changes schema.Changes, column int, attribute int16) {
-	var vouched schema.Labels
-	if i := e.history[0].Column(attribute); i >= 0 {
-		vouched = e.history[0].Columns[i].Labels
-	}
+	vouched := e.vouched(attribute)
 	values := changes.Rows.Column(column)
 	list, isList := values.(*array.List)
 	if isList {
@@ -120,10 +125,28 @@ func (e *evidence) unexplained() (reason string) {
 	shape := e.history[len(e.history)-1]
 	for label, usedBy := range e.newLabels {
 		if i := shape.Column(label.attribute); i >= 0 {
-			if writer := shape.Columns[i].Labels[label.text]; writer == 0 || !writer.Precedes(usedBy) {
+			if writer := shape.Columns[i].Labels[label.text]; writer == 0 || !writer.Precedes(usedBy) ||
+				e.mayBeSwapped(label, usedBy) {
 				return "a label of an enum may have been renamed since it was used"
 			}
 		}
 	}
 	return e.doubt
+}
+
+// mayBeSwapped is for a label whose writer has a lower id than its user, and may yet have committed after it. The value
+// that the user meant would now have another label, which is recent too.
+func (e *evidence) mayBeSwapped(l label, usedBy wal.XID) bool {
+	for _, shape := range e.history {
+		if from, recent := shape.Recent[l.attribute][l.text]; recent && !usedBy.Precedes(from) {
+			return false
+		}
+	}
+	recent, vouched := e.history[len(e.history)-1].Recent[l.attribute], e.vouched(l.attribute)
+	for other := range recent {
+		if other != l.text && vouched[other] == 0 {
+			return recent[l.text] != 0
+		}
+	}
+	return false
 }

@@ -22,6 +22,9 @@ type Shape struct {
 	Comments    map[int16]string `json:"comments,omitempty"`
 	// Mode is empty for a mirror alone.
 	Mode Mode `json:"mode,omitempty"`
+	// Recent has the labels that may have been named while changes that are still to be decoded were written. Each has
+	// the first transaction that is certain to have written later. It holds for one look, and is not stored.
+	Recent map[int16]Labels `json:"-"`
 }
 
 // Attribute is a column of a table, or of the root of a partitioned one.

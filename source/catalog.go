@@ -100,6 +100,7 @@ type dataType struct {
 	Delimiter string
 	Relation  uint32
 	Labels    schema.Labels
+	Recent    schema.Labels // as in schema.Shape
 
 	form string // worked out when first needed
 }
@@ -143,12 +144,24 @@ const keysQuery = `
 	WHERE indrelid >= ` + userObjects + ` AND (indisprimary OR indisreplident)
 	  AND indimmediate AND indisvalid AND indislive`
 
+// A label is not recent if it came with its type, or if no slot needs the catalog from before it. A transaction's first
+// command can only take a label that is free, so that holds for every later id. Any other may end a swap that began
+// long before, and holds from the next id to be given out.
+const recentLabelsQuery = `
+	SELECT convert_to(json_object_agg(enumlabel, (e.xmin::text::bigint +
+	           CASE WHEN e.cmin::text = '0' THEN 0 ELSE age(e.xmin) END) & 4294967295)::text, getdatabaseencoding())
+	FROM pg_enum e
+	WHERE enumtypid = t.oid AND age(e.xmin) BETWEEN 0 AND (SELECT max(age(catalog_xmin)) FROM pg_replication_slots)
+	  AND NOT EXISTS (SELECT FROM pg_depend d WHERE classid = 'pg_type'::regclass AND objid = t.typarray
+	                  AND deptype = 'i' AND d.xmin = e.xmin)`
+
 const typesQuery = `
 	SELECT t.oid, typtype::text, coalesce(nullif(typbasetype, 0), r.rngsubtype, m.rngsubtype, typelem),
 	       typtype = 'b' AND typoutput = 'array_out'::regproc, typtypmod, typdelim::text, typrelid,
 	       CASE WHEN typtype = 'e' THEN
 	           (SELECT convert_to(json_object_agg(enumlabel, xmin::text::bigint)::text, getdatabaseencoding())
-	            FROM pg_enum WHERE enumtypid = t.oid) END
+	            FROM pg_enum WHERE enumtypid = t.oid) END,
+	       CASE WHEN typtype = 'e' THEN (` + recentLabelsQuery + `) END
 	FROM pg_type t LEFT JOIN pg_range r ON r.rngtypid = t.oid LEFT JOIN pg_range m ON m.rngmultitypid = t.oid`
 
 // Catalog reads the catalog and the publication of this name. Inside a transaction it sees that one's snapshot.
@@ -182,12 +195,13 @@ func (c *Conn) Catalog(ctx context.Context, publication, slot string) (*Catalog,
 
 func (c *Catalog) queueTypes(batch *pgx.Batch) {
 	var t dataType
-	var labels []byte
+	var labels, recent []byte
 	queue(batch, typesQuery, nil, []any{
-		&t.OID, &t.Kind, &t.Inner, &t.IsArray, &t.Typmod, &t.Delimiter, &t.Relation, &labels,
+		&t.OID, &t.Kind, &t.Inner, &t.IsArray, &t.Typmod, &t.Delimiter, &t.Relation, &labels, &recent,
 	}, func() {
 		if labels != nil {
 			_ = json.Unmarshal([]byte(c.charset.decodeString(labels)), &t.Labels) // the server wrote it
+			_ = json.Unmarshal([]byte(c.charset.decodeString(recent)), &t.Recent) // or nothing, if there are none
 		}
 		c.types[t.OID], t = new(t), dataType{}
 	})

@@ -124,11 +124,12 @@ func (d *description) groupLeaves() {
 func (d *description) chooseColumns() {
 	d.checkSettings()
 	fields := map[string]string{}
+	d.Shape.Recent = map[int16]schema.Labels{}
 	for _, c := range d.root.columns {
 		if c.Dropped || d.leavesOut(c) || !d.isSent(c) {
 			continue
 		}
-		attribute := d.catalog.attribute(c, d.decimalFor(c.Name), d.selector.Athena)
+		attribute, recent := d.catalog.attribute(c, d.decimalFor(c.Name), d.selector.Athena)
 		const fix = "rename the column, or leave it out with exclude-columns in the configuration file"
 		if strings.HasPrefix(strings.ToLower(c.Name), schema.ReservedPrefix) {
 			d.refuse(Problem{Cause: fmt.Sprintf("column %q of %s has a name that tarn reserves", c.Name, d.Name), Fix: fix})
@@ -142,6 +143,9 @@ func (d *description) chooseColumns() {
 		}
 		if fields[attribute.Field] = c.Name; c.Comment != "" {
 			d.Shape.Comments[c.Number] = c.Comment
+		}
+		if recent != nil {
+			d.Shape.Recent[c.Number] = recent
 		}
 		d.Shape.Columns = append(d.Shape.Columns, attribute)
 	}

@@ -22,8 +22,8 @@ func (c *Catalog) baseType(oid uint32, typmod int32) (*dataType, int32) {
 	return t, typmod
 }
 
-// attribute gives a column its type in the lake and its part of the fingerprint.
-func (c *Catalog) attribute(column column, decimal *schema.Type, athena bool) schema.Attribute {
+// attribute gives a column its type in the lake and its part of the fingerprint, and an enum's recent labels.
+func (c *Catalog) attribute(column column, decimal *schema.Type, athena bool) (schema.Attribute, schema.Labels) {
 	a := schema.Attribute{Number: column.Number, Name: column.Name, Field: foldIf(athena, column.Name)}
 	t, typmod := c.baseType(column.TypeOID, column.Typmod)
 	var delimiter byte
@@ -45,7 +45,7 @@ func (c *Catalog) attribute(column column, decimal *schema.Type, athena bool) sc
 	} else {
 		a.Form = c.form(t)
 	}
-	return a
+	return a, t.Recent
 }
 
 // form is equal for two types, or one type at two times, that print each stored value alike.

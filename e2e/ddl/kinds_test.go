@@ -76,6 +76,12 @@ func followedInTheLake() []migration {
 				alter("ADD CHECK (v > 0)", "ADD UNIQUE (b)", "SET (fillfactor = 50)", "ALTER a SET STORAGE EXTERNAL"))},
 		{name: "add enum label", setup: moods, steps: steps(
 			"ALTER TYPE mood ADD VALUE 'glad' BEFORE 'ok'", "UPDATE t SET m = 'glad' WHERE id = 4")},
+		{name: "add enum labels one by one", setup: moods, steps: steps(
+			"ALTER TYPE mood ADD VALUE 'a'", "ALTER TYPE mood ADD VALUE 'b'", "UPDATE t SET m = 'b' WHERE id = 4")},
+		{name: "add enum label in a migration", setup: moods, steps: steps(
+			alter("ADD c int")+"ALTER TYPE mood ADD VALUE 'a'", "UPDATE t SET m = 'a' WHERE id = 4")},
+		{name: "column of a new enum", setup: plain, steps: steps(
+			alter("ADD c int")+"CREATE TYPE size AS ENUM ('s', 'm');"+alter("ADD s size"), "UPDATE t SET s = 'm'")},
 		{name: "rename type", setup: moods, steps: around("ALTER TYPE mood RENAME TO feeling")},
 		{name: "vacuum full", setup: plain, steps: around("VACUUM FULL t")},
 		{name: "cluster", setup: plain, steps: around("CLUSTER t USING t_pkey")},

@@ -76,3 +76,21 @@ func TestACopyIsWholeDespiteAFuzzySearchLimit(t *testing.T) {
 	p.Sync("--publication", "lake")
 	p.Equal("t")
 }
+
+// Transaction ids are not in the order of commits.
+func TestLabelsSwappedByAnEarlierTransactionLeaveNoWrongRow(t *testing.T) {
+	t.Parallel()
+	p := suite.New(t)
+	p.Exec("CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, m mood)")
+	p.Sync()
+	p.Exec("ALTER TYPE mood ADD VALUE 'a'; ALTER TYPE mood ADD VALUE 'b'")
+	swap := p.Connect("app")
+	_, err := swap.Exec(t.Context(), `BEGIN; ALTER TYPE mood RENAME VALUE 'a' TO 'x';
+		ALTER TYPE mood RENAME VALUE 'b' TO 'a'; ALTER TYPE mood RENAME VALUE 'x' TO 'b'`)
+	require.NoError(t, err)
+	p.Exec("INSERT INTO t VALUES (1, 'a')")
+	_, err = swap.Exec(t.Context(), "COMMIT")
+	require.NoError(t, err)
+	p.Sync()
+	p.EqualTo("t", "SELECT 1 AS id, 'b' AS m")
+}
