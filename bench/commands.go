@@ -14,5 +14,5 @@ func commands(s *scene) {
 	for _, command := range []string{"verify", "compact"} {
 		s.report(ratio(command, s.run(tarn, rows, command), copied, commandGoal).within(memoryLimit))
 	}
-	s.check(tarn, t)
+	s.checkVersions(tarn, t)
 }
