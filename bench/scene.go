@@ -13,7 +13,7 @@ import (
 	"tarn/internal/blackbox"
 )
 
-// scene is one suite's database and bucket. After an error its methods do nothing, so a suite reads as the list of its steps.
+// scene is one suite's database and bucket. After an error its methods do nothing, so a suite reads as a list of steps.
 type scene struct {
 	*rig
 	ctx      context.Context
