@@ -140,7 +140,7 @@ func (r *rounds) loop() error {
 			proven = true
 			r.stream.Acknowledge(r.roundEnd)
 		}
-		if r.giveHeadStart(); r.attention.Swap(false) || r.due() {
+		if r.attention.Swap(false) || r.due() {
 			if done, err := r.attend(); done || err != nil {
 				return err
 			}

@@ -22,7 +22,6 @@ type cadence struct {
 	roundRouted int64
 	changesAt   time.Time // of the last round that had changes
 	backlogEnd  wal.LSN   // the server's position when the session began
-	headStarted bool      // in this round
 
 	// The loop decodes nothing while it waits for the queue, so once in a round it may make up for that, until it has
 	// reached makeUpTo or for makeUpFor. Otherwise rounds that take longer than their interval would be all but empty.
@@ -38,7 +37,7 @@ func (c *cadence) noteRound(position wal.LSN, routed int64) {
 	if c.roundAt = time.Now(); routed > c.roundRouted {
 		c.changesAt = c.roundAt
 	}
-	c.roundEnd, c.roundRouted, c.makeUpFor, c.makeUpTo, c.headStarted = position, routed, 0, 0, false
+	c.roundEnd, c.roundRouted, c.makeUpFor, c.makeUpTo = position, routed, 0, 0
 }
 
 func (r *rounds) noteWait() {

@@ -1,29 +1,9 @@
 package pipeline
 
 import (
-	"context"
-
 	"tarn/fault"
 	"tarn/pipeline/cut"
 )
-
-// giveHeadStart has a finite job upload its large files during the last fifth of its last round. Any other round's
-// uploads overlap the next.
-func (r *rounds) giveHeadStart() {
-	position, target := r.stream.Position(), r.job.target
-	if r.headStarted || position >= target || position < target-(target-r.roundEnd)/5 {
-		return
-	}
-	r.headStarted = true
-	r.queue.add(0, func(ctx context.Context) error {
-		for h, held := range r.buffered.holders {
-			if err := r.workOn(ctx, held.table, h.HeadStart); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
 
 // finish reports whether the round that has just been queued was the last.
 func (r *rounds) finish(stopping bool) (done bool, err error) {

@@ -12,7 +12,6 @@ import (
 type holder interface {
 	Buffered() int64
 	Shed(ctx context.Context) error
-	HeadStart(ctx context.Context) error
 }
 
 // buffered bounds the memory of all holders. It belongs to the queue, whose commits call forget side by side.

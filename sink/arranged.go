@@ -55,14 +55,12 @@ func (w *Writer) encodeHeld() error {
 
 // Full reports whether the rows since the last Finish are enough for a file of the target size. Rows of several
 // partitions must be enough for several, up to a few, since they all wait on the cache's disk.
-func (w *Writer) Full() bool { return w.fills(w.sink.fileSize) || w.openRows() >= maxFileRows }
-
-func (w *Writer) fills(fileSize int64) bool {
+func (w *Writer) Full() bool {
 	files := int64(1)
 	if w.sorter != nil {
 		files = w.sorter.Spread()
 	}
-	return w.Size()/files >= fileSize
+	return w.Size()/files >= w.sink.fileSize || w.openRows() >= maxFileRows
 }
 
 // resolveHeld empties the queue before the Writer reorders its rows, after which their positions no longer tell their

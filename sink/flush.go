@@ -39,17 +39,6 @@ func (p *Part) Flush(ctx context.Context) ([]manifests.File, error) {
 	return p.sink.Flush(ctx, []*Part{p})
 }
 
-// HeadStart begins the upload of the rows so far, if they are enough to keep a Flush waiting.
-func (p *Part) HeadStart(ctx context.Context) error {
-	const worthAFile = 8 << 20
-	return p.do(ctx, func() error {
-		if p.collectFiles(); !p.writer.fills(worthAFile) {
-			return nil
-		}
-		return p.resolveAll(ctx)
-	})
-}
-
 // flush puts everything in the store, for the Part's own use.
 func (p *Part) flush(ctx context.Context) error {
 	if err := p.settle(ctx); err != nil {

@@ -141,9 +141,6 @@ func (l *Log) Buffered() int64 { return l.fresh.Buffered() }
 // Shed frees memory.
 func (l *Log) Shed(ctx context.Context) error { return l.fresh.Shed(ctx) }
 
-// HeadStart is Part.HeadStart.
-func (l *Log) HeadStart(ctx context.Context) error { return l.fresh.HeadStart(ctx) }
-
 // Close drops what is not flushed.
 func (l *Log) Close() {
 	l.fresh.Close()
