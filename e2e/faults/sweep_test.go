@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	os.Exit(suite.Run(m))
 }
 
-// exhaustive is set for the long form, which takes over half an hour.
+// exhaustive is set for the long form, which takes most of an hour.
 func exhaustive() bool { return os.Getenv("TARN_TEST_EVERY_CALL") != "" }
 
 // dice makes the choices of the short form. They follow from the test's name and TARN_TEST_SEED.

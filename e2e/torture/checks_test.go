@@ -117,6 +117,9 @@ func (w *world) checkAtRest() {
 
 // finalChecks stops tarn cleanly, and asks for its own verdict too.
 func (w *world) finalChecks() {
+	w.load.running.Lock() // a migration that costs a copy would leave nothing to verify
+	defer w.load.running.Unlock()
+	w.catchUp()
 	for _, n := range w.nodes {
 		n.Stop()
 	}
