@@ -39,9 +39,8 @@
 //
 // # A change log
 //
-// A table may have a log beside its mirror, or in its place. Each change goes to the log just before the mirror takes
-// it, and the two are published together: changelog_commit.go tells how. A copy enters the log as told in
-// changelog_restate.go.
+// A table may have a log beside its mirror, or in its place. The two take each change together, and are published
+// together: changelog_commit.go tells how. A copy enters the log as told in changelog_restate.go.
 //
 // # Who owns what
 //

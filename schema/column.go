@@ -255,19 +255,18 @@ func (c *Column) handOverBuffers() []*memory.Buffer {
 		return buffers
 	}
 	if c.typ.Kind == Boolean {
-		c.data.bytes = packBits(c.data.bytes)
+		c.data.bytes = PackBits(c.data.bytes)
 	}
 	return append(buffers, c.data.handOver())
 }
 
-// packBits turns bytes of 0 and 1 into a bitmap, in place.
-func packBits(flags []byte) []byte {
-	for start := 0; start < len(flags); start += 8 {
-		var packed byte
-		for bit, flag := range flags[start:min(start+8, len(flags))] {
-			packed |= flag << (bit & 7)
-		}
-		flags[start/8] = packed
+// PackBits turns bytes of 0 and 1 into a bitmap, in place.
+func PackBits(flags []byte) []byte {
+	size := (len(flags) + 7) / 8
+	flags = append(flags, make([]byte, 8*size-len(flags))...)
+	for i := range size {
+		// The product has the low bit of each byte in its top eight.
+		flags[i] = byte(binary.LittleEndian.Uint64(flags[8*i:]) * 0x0102040810204080 >> 56)
 	}
-	return flags[:(len(flags)+7)/8]
+	return flags[:size]
 }

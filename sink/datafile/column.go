@@ -10,6 +10,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
+
+	"tarn/schema"
 )
 
 // column is one column of a file that is being written.
@@ -101,7 +103,7 @@ func (c *column) endPage(w *workspace) error {
 func (c *column) encodeValues(w *workspace) (encoding format.Encoding, width int) {
 	p, k := &c.page, &c.chunk
 	if c.physical == format.Boolean {
-		p.values = packBits(p.values)
+		p.values = schema.PackBits(p.values)
 		return format.Plain, 0
 	}
 	if len(k.pages) == 0 && !c.varied && len(p.values) > 0 {

@@ -115,14 +115,3 @@ func cutPlain(plain []byte, width int) (value, rest []byte) {
 	}
 	return plain[:width], plain[width:]
 }
-
-// packBits turns bytes of 0 and 1 into a bitmap, in place.
-func packBits(flags []byte) []byte {
-	size := (len(flags) + 7) / 8
-	flags = append(flags, make([]byte, 8*size-len(flags))...)
-	for i := range size {
-		// The product has the low bit of each byte in its top eight.
-		flags[i] = byte(binary.LittleEndian.Uint64(flags[8*i:]) * 0x0102040810204080 >> 56)
-	}
-	return flags[:size]
-}
