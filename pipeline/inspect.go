@@ -69,7 +69,7 @@ func (p *Pipeline) SlotAdvice(ctx context.Context) string {
 		return ""
 	}
 	return fmt.Sprintf("Slot %s holds %s of WAL %s, and more for as long as tarn does not run. "+
-		"To release it for good, run %s.",
+		"To release it for good, stop every `tarn sync` and run %s.",
 		slot.Name, humanize.IBytes(uint64(slot.Retained)), cmp.Or(when, "on the source"), release)
 }
 

@@ -31,7 +31,7 @@ func (s *session) keepState(first *manifests.Checkpoint) *statetable.Keeper {
 	return keeper
 }
 
-// leaveState is a job's last step. One that is finite has not succeeded without it.
+// leaveState is a job's last step. One that is finite fails with it, where a retry may help.
 func (p *Pipeline) leaveState(ctx context.Context, j *job) error {
 	if j.finite {
 		// A job beside a leader may lack the leader's catalog, or have one that the leader lacks.
