@@ -11,12 +11,19 @@ import (
 	"tarn/internal/blackbox"
 )
 
-// copyAgainstFloor measures a first sync.
-func (s *scene) copyAgainstFloor(work string, tarn blackbox.Tarn, t table, rows int, goal float64) usage {
-	floor := s.floor(func() error { return s.copyInHalves(tarn, t) })
-	copied := s.sync(tarn, rows)
-	s.report(ratio(work, copied, floor, goal).within(memoryGoal))
-	return copied
+// copyAgainstFloor measures a first sync as often as its floor, each time with a new pipeline, and returns the last.
+// A single run would also time the S3 server, fresh from its start, as it takes its memory from the kernel.
+func (s *scene) copyAgainstFloor(t table, rows int, goal float64) (tarn blackbox.Tarn, copied usage) {
+	floor := s.floor(func() error { return s.copyInHalves(t) })
+	copied = s.median(func(attempt int) usage {
+		if attempt > 0 {
+			s.run(tarn, 0, "teardown", "--yes")
+		}
+		tarn = s.pipeline()
+		return s.sync(tarn, rows)
+	})
+	s.report(ratio("copy", copied, floor, goal).within(memoryGoal))
+	return tarn, copied
 }
 
 // streamAgainstFloor writes a backlog while tarn is stopped, and measures the sync that applies it.
@@ -35,7 +42,7 @@ func (s *scene) floor(work func() error) baseline {
 }
 
 // copyInHalves has two psql clients each copy half of the table's blocks, in binary, to nowhere.
-func (s *scene) copyInHalves(tarn blackbox.Tarn, t table) error {
+func (s *scene) copyInHalves(t table) error {
 	var middle int64
 	const half = "SELECT pg_relation_size($1::text) / current_setting('block_size')::int / 2"
 	if err := s.conn.QueryRow(s.ctx, half, t.name).Scan(&middle); err != nil {
@@ -44,7 +51,7 @@ func (s *scene) copyInHalves(tarn blackbox.Tarn, t table) error {
 	group, ctx := errgroup.WithContext(s.ctx)
 	for _, side := range []string{"<", ">="} {
 		sql := fmt.Sprintf("COPY (SELECT * FROM %s WHERE ctid %s '(%d,0)') TO STDOUT (FORMAT binary)", t.name, side, middle)
-		psql := exec.CommandContext(ctx, s.postgres.Bin("psql"), "--no-psqlrc", "--command", sql, tarn.Source)
+		psql := exec.CommandContext(ctx, s.postgres.Bin("psql"), "--no-psqlrc", "--command", sql, s.source())
 		psql.Stderr = os.Stderr
 		group.Go(psql.Run)
 	}

@@ -19,7 +19,11 @@ func (s *scene) idleCommands(tables int, goal float64) blackbox.Tarn {
 	s.open(loop(tables, 100, `EXECUTE format('CREATE TABLE t%1$s (id integer PRIMARY KEY, quantity integer);
 		INSERT INTO t%1$s SELECT n, n FROM generate_series(1, 10) n', i)`))
 	tarn := s.pipeline()
-	s.sync(tarn, 10*tables)
+	copied := s.sync(tarn, 10*tables)
+	s.report(result{
+		work: fmt.Sprintf("copy, for each of %s tables", count(tables)), unit: " ms", usage: copied,
+		figure: copied.wall.Seconds() * 1000 / float64(tables),
+	})
 	report := func(command string, args ...string) {
 		used := s.median(func(int) usage { return s.run(tarn, 0, args...) })
 		work := fmt.Sprintf("%s, %s tables", command, count(tables))

@@ -8,8 +8,7 @@ const memoryGoal = 256 << 20
 // orders is the four headline works, in order on one table.
 func orders(s *scene) {
 	t, rows := ordersTable(), s.openOrders()
-	tarn := s.pipeline()
-	copied := s.copyAgainstFloor("copy", tarn, t, rows, copyGoal)
+	tarn, copied := s.copyAgainstFloor(t, rows, copyGoal)
 	s.report(result{
 		work: "copy, tarn's CPU for a million rows", figure: copied.cpu.Seconds() * 1e6 / float64(rows), goal: 1, unit: " s",
 	})

@@ -99,12 +99,14 @@ func (s *scene) dropDatabase() error {
 		"DROP DATABASE "+s.database)
 }
 
+func (s *scene) source() string { return s.postgres.URL(s.database, "postgres") }
+
 // pipeline returns a tarn with a slot, a lake and a cache of its own, and these settings as "NAME=value".
 func (s *scene) pipeline(settings ...string) blackbox.Tarn {
 	s.pipelines++
 	name := fmt.Sprint("bench", s.pipelines)
 	tarn := blackbox.Tarn{
-		Binary: s.binary, Source: s.postgres.URL(s.database, "postgres"), Env: s.s3.Env(),
+		Binary: s.binary, Source: s.source(), Env: s.s3.Env(),
 		Slot: name, Lake: "s3://" + s.bucket + "/" + name, CacheDir: filepath.Join(s.folder, name),
 	}
 	for _, setting := range settings {

@@ -37,8 +37,7 @@ func shapeSuites() (suites []suite) {
 func (sh shape) run(s *scene) {
 	rows, inserted := s.scaled(sh.rows), s.inserts(sh.rows/3)
 	s.open(sh.load(rows)...)
-	tarn := s.pipeline()
-	copied := s.copyAgainstFloor("copy", tarn, sh.table, rows, shapeAllowance*copyGoal)
+	tarn, copied := s.copyAgainstFloor(sh.table, rows, shapeAllowance*copyGoal)
 	if sh.cold {
 		s.coldRound(tarn, sh.table, copied)
 		s.emptyCache(tarn)
