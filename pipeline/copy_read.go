@@ -40,7 +40,8 @@ func (s *session) newRead(p *part) *partRead {
 	r.job.Open = func(ctx context.Context) snapshot.Output {
 		return share.NewOutput(ctx, s.sink.NewWriter(ctx, r.target), r.snapshot, r.record)
 	}
-	r.job.Finish = func(err error) { s.post(func() { s.finishRead(r, err) }) }
+	delay := s.respite()
+	r.job.Finish = func(err error) { s.postWithin(delay, func() { s.finishRead(r, err) }) }
 	c.phase, p.read.pages = reading, 0
 	for _, heap := range r.job.Heaps {
 		p.read.pages += heap.Pages

@@ -15,6 +15,12 @@ const (
 	hurriedInterval = time.Second
 )
 
+// respite spaces out the steps that visit every table, or a copy of many would take the square of their number.
+func (s *session) respite() time.Duration {
+	const perPart = 250 * time.Microsecond
+	return s.config.Scale.pause(time.Duration(len(s.byPart)) * perPart)
+}
+
 // cadence is what the time of the next round depends on. The last round may still be on the queue.
 type cadence struct {
 	roundAt     time.Time

@@ -105,10 +105,22 @@ func (s *session) close() {
 
 // post has the loop run f, with the queue drained. Any goroutine may call it.
 func (s *session) post(f func()) {
-	s.mail.Lock()
-	s.mail.posted = append(s.mail.posted, f)
-	s.mail.Unlock()
+	s.deposit(f)
 	s.alert()
+}
+
+// postWithin lets f wait, so that the loop attends once to all that is posted meanwhile.
+func (s *session) postWithin(delay time.Duration, f func()) {
+	if first := s.deposit(f); first {
+		time.AfterFunc(delay, s.alert)
+	}
+}
+
+func (s *session) deposit(f func()) (first bool) {
+	s.mail.Lock()
+	defer s.mail.Unlock()
+	s.mail.posted = append(s.mail.posted, f)
+	return len(s.mail.posted) == 1
 }
 
 // alert has the loop attend to the tables. Any goroutine may call it.
