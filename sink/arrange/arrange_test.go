@@ -14,6 +14,7 @@ import (
 
 	"tarn/fault"
 	"tarn/schema"
+	"tarn/sink/datafile"
 	"tarn/wal"
 )
 
@@ -182,6 +183,40 @@ func TestThousandsOfPartitionsComeOutWholeInAnyMemory(t *testing.T) {
 			return nil
 		}))
 		require.Equal(t, 2000, batches)
+	}
+}
+
+func TestRowsThatArriveNearlyInOrderKeepTheirValues(t *testing.T) {
+	const rows = 3000
+	random := rand.New(rand.NewPCG(3, 4))
+	values, texts := make([]int, rows), make([]string, rows)
+	for i := range values {
+		if values[i] = 2 * i; random.IntN(20) == 0 {
+			values[i] = 2*random.IntN(rows) + 1
+		}
+		texts[i] = strconv.Itoa(values[i])
+	}
+	skip := func(number uint64) bool { return number%7 == 3 }
+	var want []int
+	for number, value := range values {
+		if !skip(uint64(number)) {
+			want = append(want, value)
+		}
+	}
+	slices.Sort(want)
+	for _, memory := range []int64{4 << 10, 64 << 10, 8 << 20} {
+		s := sorterOf(t, schema.Long, schema.Arrangement{Sort: []schema.SortField{{Source: 3}}}, memory, texts...)
+		var got []int
+		require.NoError(t, s.Drain(t.Context(), skip, func(b Batch) error {
+			require.Len(t, b.Numbers, int(b.Rows.NumRows()))
+			require.Less(t, datafile.RecordSize(b.Rows), 2*s.options.BatchBytes)
+			for row, value := range b.Rows.Column(0).(*array.Int64).Int64Values() {
+				require.EqualValues(t, values[b.Numbers[row]], value)
+				got = append(got, int(value))
+			}
+			return nil
+		}))
+		require.Equal(t, want, got)
 	}
 }
 

@@ -30,9 +30,9 @@ type runWriter struct {
 	run
 	stream     *ipc.Writer
 	schema     *arrow.Schema
-	builder    *schema.Builder
+	copier     *copier
 	keys       *schema.Column
-	batchBytes int
+	batchBytes int64
 }
 
 func (s *Sorter) writeRun(rows func(visitor) error) (err error) {
@@ -42,9 +42,10 @@ func (s *Sorter) writeRun(rows func(visitor) error) (err error) {
 		}
 	}
 	keyField := arrow.Field{Name: schema.ReservedPrefix + "key", Type: arrow.BinaryTypes.Binary}
+	batchBytes := s.options.Memory / fanIn
 	w := &runWriter{
-		schema: arrow.NewSchema(append(s.layout.Arrow().Fields(), keyField), nil), builder: schema.NewBuilder(s.layout),
-		keys: schema.NewColumn(schema.Type{Kind: schema.Binary}), batchBytes: int(s.options.Memory / fanIn),
+		schema: arrow.NewSchema(append(s.layout.Arrow().Fields(), keyField), nil), copier: s.newCopier(batchBytes),
+		keys: schema.NewColumn(schema.Type{Kind: schema.Binary}), batchBytes: batchBytes,
 	}
 	if len(s.runs) > 0 {
 		w.start = s.runs[len(s.runs)-1].end
@@ -69,10 +70,10 @@ func spoolError(err error) error {
 	return fmt.Errorf("sorting rows in the cache folder: %w", err)
 }
 
-func (w *runWriter) size() int { return w.builder.Size() + w.keys.Size() }
+func (w *runWriter) size() int64 { return w.copier.size() + int64(w.keys.Size()) }
 
 func (w *runWriter) add(k key, rows *schema.Rows, row int) error {
-	w.builder.CopyRows(rows, row, row+1)
+	w.copier.add(rows, row)
 	w.keys.AppendBytes(k)
 	if w.rows++; w.size() < w.batchBytes {
 		return nil
@@ -81,11 +82,13 @@ func (w *runWriter) add(k key, rows *schema.Rows, row int) error {
 }
 
 func (w *runWriter) endBatch() error {
-	if w.builder.Len() == 0 {
+	w.copier.flush()
+	w.largest = max(w.largest, w.size())
+	rows := w.copier.record()
+	if rows == nil {
 		return nil
 	}
-	w.largest = max(w.largest, int64(w.size()))
-	rows, keys := w.builder.Record(), w.keys.Array(arrow.BinaryTypes.Binary)
+	keys := w.keys.Array(arrow.BinaryTypes.Binary)
 	defer rows.Release()
 	defer keys.Release()
 	record := array.NewRecordBatch(w.schema, append(slices.Clip(rows.Columns()), keys), rows.NumRows())
@@ -193,6 +196,9 @@ func (s *Sorter) merge(ctx context.Context, runs []run, visit visitor) error {
 				cursors = cursors[1:]
 				continue
 			}
+		}
+		if len(cursors) == 1 || c.compare(cursors[1]) < 0 {
+			continue
 		}
 		place, _ := slices.BinarySearchFunc(cursors[1:], c, (*cursor).compare)
 		copy(cursors, cursors[1:place+1])

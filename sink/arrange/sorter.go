@@ -57,7 +57,7 @@ type entry struct {
 
 const entrySize = 24
 
-// visitor takes rows in order. Its arguments are valid until it returns.
+// visitor takes rows in order. The key is valid until it returns, and a batch until that has been given its last row.
 type visitor func(k key, rows *schema.Rows, row int) error
 
 // NewSorter fails if the arrangement does not suit the layout.
@@ -160,13 +160,12 @@ type Batch struct {
 
 // Drain gives the rows in order, except those whose numbers skip accepts. A batch is valid until each returns.
 func (s *Sorter) Drain(ctx context.Context, skip func(number uint64) bool, each func(Batch) error) error {
-	out, batch := schema.NewBuilder(s.layout), Batch{}
+	out, batch := s.newCopier(s.options.BatchBytes), Batch{}
 	var partition []byte
 	send := func() error {
-		if out.Len() == 0 {
+		if batch.Rows = out.record(); batch.Rows == nil {
 			return nil
 		}
-		batch.Rows = out.Record()
 		defer batch.Rows.Release()
 		err := each(batch)
 		batch.Numbers, batch.First = batch.Numbers[:0], false
@@ -174,10 +173,11 @@ func (s *Sorter) Drain(ctx context.Context, skip func(number uint64) bool, each 
 	}
 	err := s.visitAll(ctx, func(k key, rows *schema.Rows, row int) error {
 		if skip(k.number()) {
+			out.flush() // it may be the last row of its batch
 			return nil
 		}
 		moved := !bytes.Equal(k.partition(), partition)
-		if moved || int64(out.Size()) >= s.options.BatchBytes {
+		if moved || out.size() >= s.options.BatchBytes {
 			if err := send(); err != nil {
 				return err
 			}
@@ -186,7 +186,7 @@ func (s *Sorter) Drain(ctx context.Context, skip func(number uint64) bool, each 
 			partition = append(partition[:0], k.partition()...)
 			batch.Partition, batch.First = s.maker.values(partition), true
 		}
-		out.CopyRows(rows, row, row+1)
+		out.add(rows, row)
 		batch.Numbers = append(batch.Numbers, k.number())
 		return nil
 	})
