@@ -23,6 +23,7 @@ func freshness(s *scene) {
 	t, rows := ordersTable(), s.openOrders()
 	tarn := s.pipeline("COMMIT_INTERVAL=1s")
 	s.sync(tarn, rows)
+	s.round(tarn, t, rows, roundUpdates, -1) // builds the key index, which a pipeline that has been running has
 	store := s.proxyStore(&tarn, 0)
 	defer store.Close()
 	transactions := transactionRate * int(s.duration(15*time.Second).Seconds())
