@@ -11,10 +11,11 @@ import (
 	"tarn/schema"
 )
 
-// A batch that is read ends with the step that reaches either limit.
+// A batch that is read ends with the step that reaches either limit. Buffers grow in powers of two, and the last step
+// should not double them.
 const (
 	batchRows  = 32 << 10
-	batchBytes = 2 << 20
+	batchBytes = 896 << 10
 	stepRows   = 1 << 10
 )
 
