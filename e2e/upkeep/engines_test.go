@@ -88,24 +88,22 @@ func TestAnotherEngineMayOptimise(t *testing.T) {
 	p.OK("verify")
 }
 
-func TestRowsThatAnotherEngineChangedAreCopiedAgain(t *testing.T) {
+func copiesAgainAfter(t *testing.T, rows int, action, argument string) {
 	p := newLake(t)
-	p.fill(1000)
+	p.fill(rows)
 	p.Sync()
-	p.engine("delete", p.location(), "id < 10")
-	p.Exec("UPDATE t SET v = 1 WHERE id = 500")
+	p.engine(action, p.location(), argument)
+	p.Exec(fmt.Sprint("UPDATE t SET v = 1 WHERE id = ", rows/2))
 	require.Contains(t, p.Sync().Stderr, "another engine has changed its rows")
 	p.Equal()
 }
 
+func TestRowsThatAnotherEngineChangedAreCopiedAgain(t *testing.T) {
+	copiesAgainAfter(t, 1000, "delete", "id < 10")
+}
+
 func TestFilesThatTarnCannotUseAreCopiedAgain(t *testing.T) {
-	p := newLake(t)
-	p.fill(100)
-	p.Sync()
-	p.engine("optimise", p.location(), "ORC")
-	p.Exec("UPDATE t SET v = 1 WHERE id = 50")
-	require.Contains(t, p.Sync().Stderr, "another engine has changed its rows")
-	p.Equal()
+	copiesAgainAfter(t, 100, "optimise", "ORC")
 }
 
 func TestAnOptimisedMirrorOfPartitionsIsCopiedAgain(t *testing.T) {
